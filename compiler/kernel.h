@@ -1,0 +1,82 @@
+#pragma once
+
+#include <weft/ir/verdict.h>
+#include <weft/runtime/buffer.h>
+#include <weft/runtime/target.h>
+#include <weft/runtime/threads.h>
+#include <weft/schedules/schedule.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace weft {
+
+/// Describes a CPU by LLVM's name for it ("haswell", "x86-64", "neoverse-n1"), or the host by "native".
+/// `triple` is needed only where the name leaves the architecture open.
+Target target_named(const std::string& cpu, const std::string& triple = "");
+
+/// Whether this machine has every instruction that code for `target` may use.
+bool host_can_run(const Target& target);
+
+struct CompileOptions {
+  Target target = Target::host();
+  bool perf_map = false;  ///< name the kernel's functions for `perf`, in /tmp/perf-PID.map
+};
+
+struct Timing {
+  std::string name;
+  double seconds;
+};
+
+/// Machine code for a schedule, freed with the last copy of the kernel. It may be called from many threads at once.
+class Kernel {
+ public:
+  /// What `run` takes, in order: the inputs given to `compile`, less the parameters once they are bound.
+  const std::vector<Tensor>& inputs() const;
+  const std::vector<Tensor>& outputs() const;
+
+  /// A kernel with the same code whose parameters, in the order given to `compile`, have these values. Stages that
+  /// depend on them alone run now. The buffers are kept, not copied: after changing one, bind again.
+  [[nodiscard]] Kernel bind(const std::vector<Buffer>& parameters) const;
+
+  /// Checks the buffers and computes the outputs. Buffers must be dense, and outputs must not overlap anything.
+  std::vector<Buffer> run(const std::vector<Buffer>& inputs) const;
+
+  /// The same into the caller's buffers. After the first call with these shapes, it allocates nothing.
+  void run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs,
+           const ThreadPool& pool = default_pool()) const;
+
+  /// Runs once, and returns the time of each root stage.
+  std::vector<Timing> profile(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs) const;
+
+  /// Temporary memory of a call with these inputs, on the default pool.
+  int64_t scratch_bytes(const std::vector<Buffer>& inputs) const;
+
+  /// Memory that `bind` fills.
+  int64_t packed_bytes() const;
+
+  /// What each lowering pass and each phase of LLVM took.
+  const std::vector<Timing>& compile_times() const;
+
+ private:
+  struct Code;
+  struct Binding;
+  friend Kernel compile(const Schedule&, const std::vector<Tensor>&, const CompileOptions&);
+  friend Verdict verify(const Kernel&, const std::vector<Buffer>&, const VerifyOptions&);
+
+  Kernel() = default;
+  void call(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs, const ThreadPool& pool,
+            std::vector<Timing>* timings) const;
+
+  std::shared_ptr<const Code> code_;
+  std::shared_ptr<const Binding> binding_;
+};
+
+/// `inputs` are the placeholders and parameters, in the order in which calls pass them.
+Kernel compile(const Schedule& schedule, const std::vector<Tensor>& inputs, const CompileOptions& options = {});
+
+/// Runs the kernel and compares its outputs with the interpreter's.
+Verdict verify(const Kernel& kernel, const std::vector<Buffer>& inputs, const VerifyOptions& options = {});
+
+}  // namespace weft

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <weft/ir/node.h>
+#include <weft/ir/tensor.h>
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace weft {
+
+/// A reducer, applied to variables: the running tuple `left` and a term `right` become `combined`.
+struct Combiner {
+  enum class Kind : uint8_t { sum, product, minimum, maximum, argmin, argmax, custom };
+
+  Kind kind;
+  std::string name;
+  std::vector<Expr> identity;
+  std::vector<Expr> left;
+  std::vector<Expr> right;
+  std::vector<Expr> combined;
+};
+
+struct Reduction {
+  std::shared_ptr<const Combiner> combiner;
+  std::vector<Axis> axes;
+};
+
+/// What a stage computes at each point of `axes`. It holds no `Reduce` node.
+struct Formula {
+  std::vector<Axis> axes;
+  std::vector<Expr> values;  ///< the results; with a combiner, one term
+
+  std::shared_ptr<const Combiner> combiner;  ///< null unless the stage is a reduction
+  std::vector<Axis> reduce_axes;
+  Expr where = true;
+};
+
+struct Definition {
+  enum class Kind : uint8_t { placeholder, parameter, constant, computed };
+
+  Kind kind;
+  std::string name;
+  Shape shape;
+  std::vector<DType> types;               ///< of each component
+  Formula formula;                        ///< if computed
+  std::optional<Buffer> table;            ///< if constant
+  std::vector<Alternative> alternatives;  ///< only for a single component
+};
+
+/// One tensor for each definition that `outputs` depend on, themselves included, producers first.
+/// Alternatives are not followed.
+std::vector<Tensor> definitions_of(std::span<const Tensor> outputs);
+
+}  // namespace weft

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace weft {
+
+/// The machine that code is scheduled and compiled for. `target_named` describes any CPU that LLVM knows.
+struct Target {
+  std::string triple;          ///< LLVM's target triple; empty for the host's
+  std::string cpu = "native";  ///< LLVM's name of the CPU; "native" for the host with all its features
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  bool fused_multiply_add = false;
+  bool lane_masks = false;               ///< mask registers, as in AVX-512: masked stores are as cheap as plain ones
+  int64_t l1_bytes = int64_t{32} << 10;  ///< data cache of one core
+  int64_t l2_bytes = int64_t{512} << 10;
+  int64_t l3_bytes = int64_t{16} << 20;  ///< shared
+  int threads = 1;                       ///< that automatic schedules divide their work among
+
+  /// This machine, with the current `thread_count()`.
+  static Target host();
+};
+
+}  // namespace weft

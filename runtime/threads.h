@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+namespace weft {
+
+/// The one way in which kernels reach threads. A host can supply its own.
+struct ThreadPool {
+  /// Runs iterations [begin, end). No two calls that overlap in time have the same `worker`, which is in [0, workers).
+  using Task = void (*)(void* closure, int64_t begin, int64_t end, int32_t worker);
+
+  /// Calls `task` on ranges that cover [0, count) once, and returns when all are done.
+  void (*parallel_for)(const ThreadPool* pool, int64_t count, Task task, void* closure) = nullptr;
+  void* context = nullptr;  ///< for the host's own use
+  int32_t workers = 1;
+};
+
+/// weft's own pool, on oneTBB, with `thread_count()` workers.
+ThreadPool default_pool();
+
+/// How many threads kernels use. At first: the cores that the process may run on, capped by its CPU quota.
+int thread_count();
+
+/// Sets that number; 0 restores the default.
+void set_thread_count(int count);
+
+}  // namespace weft
