@@ -1,0 +1,57 @@
+cmake_minimum_required(VERSION 3.25)
+# LLVM's package configuration runs checks in C.
+project(weft VERSION 0.1.0 DESCRIPTION "A tensor-expression compiler for C++" LANGUAGES C CXX)
+
+option(WEFT_BUILD_COMMAND "Build the weft command" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_WERROR "Treat warnings in weft's own code as errors" OFF)
+option(WEFT_CCACHE "Compile through ccache if it is installed" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(cmake/settings.cmake)
+include(cmake/dependencies.cmake)
+
+add_library(weft SHARED)
+add_library(weft::weft ALIAS weft)
+target_compile_features(weft PUBLIC cxx_std_20)
+target_include_directories(weft PUBLIC $<BUILD_INTERFACE:${WEFT_INCLUDE_DIR}>)
+# Calls within the library bind directly, as they would in a static one.
+target_link_options(weft PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
+set_target_properties(weft PROPERTIES
+  LINKER_LANGUAGE CXX
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+# Compiles a folder as the object library weft_FOLDER, a part of the library. Further arguments are its dependencies.
+function(weft_add_layer folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_library(weft_${folder} OBJECT ${sources})
+  weft_apply_settings(weft_${folder})
+  target_link_libraries(weft_${folder} PRIVATE fmt::fmt nlohmann_json::nlohmann_json ${ARGN})
+  target_link_libraries(weft PRIVATE $<BUILD_INTERFACE:weft_${folder}>)
+endfunction()
+
+weft_add_layer(runtime TBB::tbb dlpack::dlpack Threads::Threads)
+weft_add_layer(ir)
+weft_add_layer(schedules)
+weft_add_layer(compiler weft_llvm)
+weft_add_layer(ops)
+weft_add_layer(tuner Threads::Threads)
+
+foreach(folder interop cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(WEFT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(examples)
+endif()

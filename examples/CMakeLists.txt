@@ -1,0 +1,10 @@
+# Each example is a program that checks its own result, and so a test.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_executable(example_${name} ${source})
+  weft_apply_settings(example_${name})
+  target_compile_options(example_${name} PRIVATE -O0)
+  target_link_libraries(example_${name} PRIVATE weft::weft)
+  add_test(NAME example_${name} COMMAND example_${name})
+endforeach()
