@@ -9,8 +9,10 @@
 #include <weft/ir/tensor.h>
 #include <weft/ir/verdict.h>
 #include <weft/runtime/buffer.h>
+#include <weft/runtime/dlpack.h>
 #include <weft/runtime/error.h>
 #include <weft/runtime/limits.h>
+#include <weft/runtime/npy.h>
 #include <weft/runtime/target.h>
 #include <weft/runtime/threads.h>
 #include <weft/schedules/auto_schedule.h>

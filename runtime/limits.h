@@ -14,5 +14,6 @@ inline constexpr int loops = 128;                           ///< nested loops, t
 inline constexpr int vector_lanes = 256;                    ///< extent of a vectorized loop
 inline constexpr int unrolled_copies = 1024;                ///< copies of a statement made by unrolling
 inline constexpr int64_t stack_bytes = int64_t{16} * 1024;  ///< temporaries on the stack; the rest is scratch memory
+inline constexpr int threads = 4096;                        ///< of the default pool
 
 }  // namespace weft::limits

@@ -7,6 +7,7 @@ namespace weft {
 /// The one way in which kernels reach threads. A host can supply its own.
 struct ThreadPool {
   /// Runs iterations [begin, end). No two calls that overlap in time have the same `worker`, which is in [0, workers).
+  /// It must not throw.
   using Task = void (*)(void* closure, int64_t begin, int64_t end, int32_t worker);
 
   /// Calls `task` on ranges that cover [0, count) once, and returns when all are done.

@@ -1,0 +1,43 @@
+#include <weft/runtime/fail.h>
+#include <weft/runtime/memory.h>
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+
+namespace weft {
+namespace {
+
+constexpr size_t cache_line = 64;
+constexpr size_t huge_page = size_t{2} << 20;
+
+void* aligned(void* block, size_t alignment) {
+  return static_cast<char*>(block) + (-reinterpret_cast<uintptr_t>(block) & (alignment - 1));
+}
+
+std::shared_ptr<void> from_heap(size_t bytes) {
+  void* block = std::calloc(bytes + cache_line - 1, 1);
+  if (block == nullptr) return nullptr;
+  return {aligned(block, cache_line), [block](void*) { std::free(block); }};
+}
+
+std::shared_ptr<void> from_pages(size_t bytes) {
+  const size_t length = bytes + huge_page;
+  void* block = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) return nullptr;
+  void* start = aligned(block, huge_page);
+  madvise(start, bytes, MADV_HUGEPAGE);  // only advice: small pages do if it is refused
+  return {start, [block, length](void*) { munmap(block, length); }};
+}
+
+}  // namespace
+
+std::shared_ptr<void> allocate(int64_t bytes) {
+  if (bytes < 0) fail("cannot allocate {} bytes", bytes);
+  const auto size = static_cast<size_t>(bytes);
+  std::shared_ptr<void> memory = size < huge_page ? from_heap(size) : from_pages(size);
+  if (!memory) fail("out of memory: cannot allocate {} bytes ({:.1f} GiB)", bytes, static_cast<double>(bytes) / 0x1p30);
+  return memory;
+}
+
+}  // namespace weft
