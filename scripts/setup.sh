@@ -1,0 +1,60 @@
+# Sourced by the other scripts. It moves to the project's root and defines how they get what they need.
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Tools and benchmark peers that are not Debian's packages live here, for all checkouts.
+cache="${XDG_CACHE_HOME:-$HOME/.cache}/weft"
+
+build_packages=(
+  g++ cmake ninja-build llvm-19-dev libfmt-dev libtbb-dev libdlpack-dev nlohmann-json3-dev libcli11-dev
+  libgtest-dev libgmock-dev libhalide14-0-dev libonnx-dev libprotobuf-dev
+)
+
+is_debian_12() { grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release; }
+
+# Installs those of these Debian packages that are missing. Other systems name their packages otherwise, so there
+# `configure` says what is missing.
+need_packages() {
+  is_debian_12 || return 0
+  local missing=() package as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "Packages are missing, and there is no sudo. As root, run: apt-get install ${missing[*]}" >&2
+      exit 1
+    fi
+    as_root=(sudo)
+  fi
+  echo "Installing missing packages${as_root:+ through sudo}: ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# need_python NAME REQUIREMENT...: makes $cache/NAME a virtual environment with these requirements.
+need_python() {
+  local folder="$cache/$1"
+  shift
+  [[ $(cat "$folder/requirements" 2>/dev/null) != "$*" ]] || return 0
+  echo "Installing into $folder: $*" >&2
+  python3 -m venv --clear "$folder"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check --no-compile "$@" >&2
+  echo "$*" >"$folder/requirements"
+}
+
+# configure PRESET [OPTION...]: says nothing unless it fails.
+configure() {
+  local log
+  log=$(cmake --preset "$@" 2>&1) && return 0
+  echo "$log" >&2
+  is_debian_12 || echo "weft needs what Debian 12 calls: ${build_packages[*]}" >&2
+  exit 1
+}
+
+# build PRESET [TARGET...]
+build() {
+  need_packages "${build_packages[@]}"
+  configure "$1"
+  cmake --build --preset "$1" --parallel "$(nproc)" ${2:+--target} "${@:2}" >&2
+}
