@@ -36,6 +36,19 @@ struct Formula {
   std::shared_ptr<const Combiner> combiner;  ///< null unless the stage is a reduction
   std::vector<Axis> reduce_axes;
   Expr where = true;
+
+  /// The values, then `where`.
+  std::vector<Expr> expressions() const {
+    std::vector<Expr> all = values;
+    all.push_back(where);
+    return all;
+  }
+
+  template <class Rule>
+  void rewrite(Rule&& rule) {
+    for (Expr& value : values) value = rule(value);
+    where = rule(where);
+  }
 };
 
 struct Definition {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <weft/ir/expr.h>
+#include <weft/ir/interval.h>
 #include <weft/ir/tensor.h>
 
 #include <memory>
@@ -118,6 +119,7 @@ struct Node {
   uint64_t hash;       ///< equal for equal structure
   uint64_t variables;  ///< bit (id % 64) of every variable
   uint64_t newest;     ///< the greatest id of any variable
+  Interval range;      ///< of an integer or boolean, wherever its axes are within their extents
   int32_t depth;
   int32_t tree_size;  ///< nodes if nothing were shared, saturating
   bool reads;         ///< has a Read, Reduce, Access, Load or Failure

@@ -71,7 +71,7 @@ namespace detail {
 using Body = std::function<std::vector<Expr>(const std::vector<Expr>&)>;
 
 /// `arity` is the number of indices that the user's function takes, or -1 if it takes them as a vector.
-std::vector<Tensor> define(std::string name, const Shape& shape, int arity, const Body& body,
+std::vector<Tensor> define(const std::string& name, const Shape& shape, int arity, const Body& body,
                            const std::vector<std::string>& axis_names);
 
 template <class F, class... Indices>
@@ -112,17 +112,18 @@ auto call_with(const F& function, const std::vector<Expr>& indices) {
 /// The tensor whose elements are `body(indices)`. `body` takes one `Expr` per axis, or all of them as a
 /// `const std::vector<Expr>&`. A read that is provably out of range is refused here, with an index that shows it.
 template <class F>
-Tensor compute(std::string name, const Shape& shape, const F& body, const std::vector<std::string>& axis_names = {}) {
+Tensor compute(const std::string& name, const Shape& shape, const F& body,
+               const std::vector<std::string>& axis_names = {}) {
   auto one = [&](const std::vector<Expr>& at) { return std::vector<Expr>{Expr(detail::call_with(body, at))}; };
-  return detail::define(std::move(name), shape, detail::index_count<F>(), one, axis_names)[0];
+  return detail::define(name, shape, detail::index_count<F>(), one, axis_names)[0];
 }
 
 /// Several tensors that one loop nest computes: `body` returns a `std::vector<Expr>`.
 template <class F>
-std::vector<Tensor> compute_tuple(std::string name, const Shape& shape, const F& body,
+std::vector<Tensor> compute_tuple(const std::string& name, const Shape& shape, const F& body,
                                   const std::vector<std::string>& axis_names = {}) {
   auto all = [&](const std::vector<Expr>& at) -> std::vector<Expr> { return detail::call_with(body, at); };
-  return detail::define(std::move(name), shape, detail::index_count<F>(), all, axis_names);
+  return detail::define(name, shape, detail::index_count<F>(), all, axis_names);
 }
 
 /// Another formula for the same values, which a schedule may choose. weft takes its author's word for that.

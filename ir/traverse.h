@@ -24,7 +24,7 @@ using ExprMap = std::unordered_map<Expr, T, ExprHash, ExprEqual>;
 /// Calls `visitor` once on each distinct node, arguments first.
 void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor);
 
-/// Rebuilds expressions from the leaves up: `rule` sees each distinct node once, with its arguments already rewritten.
+/// Rebuilds expressions from the leaves up: `rule` sees each node with its arguments already rewritten.
 /// Results are remembered between calls, so what was shared stays shared.
 class Rewriter {
  public:

@@ -1,0 +1,107 @@
+#include <weft/ir/print.h>
+#include <weft/ir/prove_reads.h>
+#include <weft/ir/shape.h>
+#include <weft/ir/simplify.h>
+#include <weft/runtime/fail.h>
+
+#include <algorithm>
+#include <random>
+
+namespace weft {
+namespace {
+
+/// Proves the reads that lie under one set of conditions.
+class Prover {
+ public:
+  Prover(const std::string& name, Facts facts, Expr reached, bool certain)
+      : name_(&name), facts_(std::move(facts)), reached_(std::move(reached)), certain_(certain) {}
+
+  Prover under(const Expr& condition, bool truth) const {
+    const Expr holds = truth ? condition : make_op(Op::bit_not, boolean, {condition});
+    return {*name_, facts_.assuming(simplify(condition, facts_), truth), all_of(std::array{reached_, holds}), certain_};
+  }
+
+  Expr operator()(const Expr& expr) {
+    if (!expr->reads) return expr;
+    if (const auto known = done_.find(expr); known != done_.end()) return known->second;
+    std::vector<Expr> args;
+    for (const Expr& arg : expr->args) {
+      const bool is_arm = is_op(expr, Op::select) && !args.empty() && arg->reads;
+      args.push_back(!is_arm              ? (*this)(arg)
+                     : is_separable(expr) ? under(args[0], args.size() == 1)(arg)
+                                          : unsure()(arg));
+    }
+    const auto* read = as<Read>(expr);
+    if (read == nullptr) return done_[expr] = with_args(expr, std::move(args));
+    const bool proved = is_in_range(expr);
+    return done_[expr] = make_node(Read{read->tensor, proved}, std::move(args), expr->type);
+  }
+
+ private:
+  /// For arms whose conditions are not followed: it proves what it can and refuses nothing.
+  Prover& unsure() {
+    if (!certain_) return *this;
+    if (!unsure_) unsure_ = std::make_unique<Prover>(*name_, facts_, reached_, false);
+    return *unsure_;
+  }
+
+  bool is_in_range(const Expr& read) const {
+    const Shape& shape = as<Read>(read)->tensor.shape();
+    std::vector<Expr> open;
+    for (size_t i = 0; i < shape.size(); ++i) open.push_back(simplify(in_range(read->args[i], shape[i]), facts_));
+    const Expr inside = all_of(open);
+    if (is_true(inside) || is_false(simplify(reached_))) return true;
+    if (certain_) refute(read, make_op(Op::bit_and, boolean, {reached_, make_op(Op::bit_not, boolean, {inside})}));
+    return false;
+  }
+
+  /// Looks for a point at which `escapes` holds: the ends of the axes first, then near the ends, then anywhere.
+  void refute(const Expr& read, const Expr& escapes) const {
+    const std::vector<Expr> variables = collect<Variable>(make_op(Op::select, read->type, {escapes, read, read}));
+    const auto has_extent = [](const Expr& variable) {
+      const Expr& extent = as<Variable>(variable)->extent;
+      return extent.defined() && extent.as_integer() > 0;
+    };
+    std::vector<Expr> axes;
+    std::ranges::copy_if(variables, std::back_inserter(axes), has_extent);
+    if (escapes->reads || !std::ranges::all_of(collect<Variable>(escapes), has_extent)) return;
+
+    std::mt19937_64 random(1);
+    for (int attempt = 0; attempt < 400; ++attempt) {
+      ExprMap<Expr> point;
+      std::string where;
+      for (const Expr& axis : axes) {
+        const auto extent = static_cast<uint64_t>(axis->range.high + 1);
+        const uint64_t depth = random() % std::min<uint64_t>(extent, attempt < 100 ? 1 : attempt < 200 ? 4 : extent);
+        const bool from_end = attempt < 2 ? attempt == 1 : random() % 2 == 0;
+        point[axis] = make_integer(i64, static_cast<int64_t>(from_end ? extent - 1 - depth : depth));
+        where += fmt::format("{} {} = {}", where.empty() ? " at" : ",", Axis(axis).name(), brief(point[axis]));
+      }
+      if (!is_true(simplify(escapes, {}, point))) continue;
+      const Tensor& tensor = as<Read>(read)->tensor;
+      fail<DefinitionError>("'{}' reads {} out of range:{} that is {}, but the shape of '{}' is {}", *name_,
+                            brief(read), where, brief(simplify(read, {}, point)), tensor.name(),
+                            describe(tensor.shape()));
+    }
+  }
+
+  const std::string* name_;
+  Facts facts_;
+  Expr reached_;
+  bool certain_;  ///< whether `reached_` has all the conditions
+  ExprMap<Expr> done_;
+  std::unique_ptr<Prover> unsure_;
+};
+
+}  // namespace
+
+void prove_reads(const std::string& name, Formula& formula) {
+  const auto is_empty = [](const Axis& axis) { return axis.extent().as_integer() == 0; };
+  const bool empty = std::ranges::any_of(formula.axes, is_empty) || std::ranges::any_of(formula.reduce_axes, is_empty);
+  Prover everywhere(name, {}, !empty, true);
+  formula.where = everywhere(formula.where);
+  Prover terms = everywhere.under(formula.where, true);
+  for (Expr& value : formula.values) value = terms(value);
+}
+
+}  // namespace weft
