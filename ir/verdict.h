@@ -23,7 +23,7 @@ struct VerifyOptions {
 
 struct Verdict {
   bool ok = true;
-  int64_t checked = 0;   ///< elements compared
+  int64_t checked = 0;   ///< elements compared; one that rounding could turn into anything does not count
   int64_t elements = 0;  ///< elements in the outputs
   int64_t mismatches = 0;
   double worst_ratio = 0;      ///< the greatest error as a share of its tolerance
