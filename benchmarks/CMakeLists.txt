@@ -1,0 +1,39 @@
+# The programs behind compare.py. scripts/benchmark fetches the peers and builds these; the default target does not.
+
+add_library(benchmark_side OBJECT side.cpp)
+weft_apply_settings(benchmark_side)
+target_link_libraries(benchmark_side PUBLIC weft::weft fmt::fmt nlohmann_json::nlohmann_json)
+
+function(weft_add_side name)
+  add_executable(${name}_side ${name}_side.cpp ${ARGN})
+  weft_apply_settings(${name}_side)
+  target_link_libraries(${name}_side PRIVATE benchmark_side)
+endfunction()
+
+weft_add_side(weft formulas.cpp)
+target_compile_definitions(weft_side PRIVATE WEFT_VERSION="${PROJECT_VERSION} on LLVM ${LLVM_PACKAGE_VERSION}")
+
+weft_add_side(machine)
+target_compile_options(machine_side PRIVATE -march=native -ffp-contract=fast -Wno-psabi)
+
+set(WEFT_ONEDNN_PREFIX "" CACHE PATH "Where oneDNN 3 is installed, for the benchmark")
+if(EXISTS "${WEFT_ONEDNN_PREFIX}/lib/libdnnl.so")
+  weft_add_side(onednn)
+  target_include_directories(onednn_side SYSTEM PRIVATE ${WEFT_ONEDNN_PREFIX}/include)
+  target_link_libraries(onednn_side PRIVATE ${WEFT_ONEDNN_PREFIX}/lib/libdnnl.so)
+  # It needs the newer C++ library that lies beside it, which the loader finds and the linker does not.
+  target_link_options(onednn_side PRIVATE LINKER:--allow-shlib-undefined)
+endif()
+
+# The bridge is compiled again here, against the Halide in its makers' wheel, which is years newer than Debian's.
+set(WEFT_HALIDE_WHEEL "" CACHE PATH "The folder of Python's halide package, for the benchmark")
+find_library(halide_library Halide PATHS ${WEFT_HALIDE_WHEEL}/lib64 ${WEFT_HALIDE_WHEEL}/lib NO_DEFAULT_PATH NO_CACHE)
+if(WEFT_HALIDE_WHEEL AND halide_library)
+  file(GLOB bridge ${PROJECT_SOURCE_DIR}/interop/halide*.cpp)
+  weft_add_side(halide formulas.cpp ${bridge})
+  cmake_path(GET halide_library PARENT_PATH plugins)
+  target_compile_definitions(halide_side PRIVATE WEFT_HALIDE_PLUGINS="${plugins}")
+  target_compile_options(halide_side PRIVATE -O0)
+  target_include_directories(halide_side SYSTEM PRIVATE ${WEFT_HALIDE_WHEEL}/include)
+  target_link_libraries(halide_side PRIVATE ${halide_library} ${CMAKE_DL_LIBS})
+endif()

@@ -1,0 +1,245 @@
+"""Times weft against its peers on a workload file. Run it through scripts/benchmark, which fetches and builds them."""
+
+import argparse
+import fnmatch
+import json
+import math
+import os
+import signal
+import statistics
+import sys
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from chart import draw_chart
+from report import print_heading, print_row, print_summary, summarize
+from sides import Json, Side, SideError
+
+HERE = Path(__file__).resolve().parent
+PEERS = ["onednn", "onnxruntime", "halide", "library"]
+TOLERANCE = 1e-5  # relative L2 distance between two sides' results
+FINALISTS = 3  # a peer's variants that go on to the rounds, if within FINALIST_MARGIN of its best
+FINALIST_MARGIN = 1.3
+MULTIPLY_ADD, STREAM = 0, 1  # the variants of machine_side.cpp
+
+
+@dataclass
+class Entrant:
+    """One variant of one side, for one case."""
+
+    side: Side
+    index: int
+    name: str
+    estimate: float
+    times: list[float] = field(default_factory=list)
+
+
+def distance(results: list[Any], reference: list[Any]) -> float:
+    """The greatest relative L2 distance between outputs. Integers must be equal."""
+    worst = 0.0
+    for result, expected in zip(results, reference, strict=True):
+        if result.shape != expected.shape or (expected.dtype.kind != "f" and not np.array_equal(result, expected)):
+            return math.inf
+        error = np.square(result - expected, dtype=np.float64).sum()
+        ratio = math.sqrt(error / max(np.square(expected, dtype=np.float64).sum(), 1e-300))
+        worst = max(worst, math.inf if math.isnan(ratio) else ratio)
+    return worst
+
+
+class Comparison:
+    def __init__(self, options: argparse.Namespace, stack: ExitStack) -> None:
+        self.options = options
+        self.stack = stack
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self.machine = self.start("machine")
+        self.threads = options.threads or int(self.machine.version)  # it answers with weft's default count
+        self.sides = [self.start(name) for name in ["weft", *options.peers]]
+
+    def start(self, name: str) -> Side:
+        command = [str(self.options.programs / f"{name}_side")]
+        environment = {}
+        if name == "library":
+            command = [str(self.options.programs / "weft_side"), "library"]
+        elif name == "onnxruntime":
+            command = [sys.executable, str(HERE / "onnxruntime_side.py"), str(self.threads)]
+        elif name == "onednn":
+            environment = {"OMP_NUM_THREADS": str(self.threads), "OMP_PROC_BIND": "spread"}
+            environment |= {"ONEDNN_MAX_CPU_ISA": "AVX2"} if self.options.avx2 else {}
+        elif name == "halide":
+            command.append(str(self.options.halide_cache))
+            environment = {"HL_NUM_THREADS": str(self.threads)}
+        side = Side(name, command, environment)
+        self.stack.callback(side.close)
+        return side
+
+    def prepare(self, side: Side, line: Json, inputs: list[str]) -> Json:
+        settings = {"threads": self.threads, "exact": self.options.exact, "avx2": self.options.avx2}
+        return side.ask({"do": "prepare", "line": line, "inputs": inputs, **settings})
+
+    def prepare_limits(self, read: int, write: int) -> float:
+        """Readies the machine's two loops, and returns the operations in its MULTIPLY_ADD."""
+        return float(self.prepare(self.machine, {"read": read, "write": write}, [])["facts"]["flops"])
+
+    def copy_rate(self, size: int) -> float:
+        self.prepare_limits(size, size)
+        return 2 * size / min(self.machine.time(STREAM, 0.03) for _ in range(3))
+
+    def describe(self) -> Json:
+        models = [
+            text.split(":")[1].strip()
+            for text in Path("/proc/cpuinfo").read_text().splitlines()
+            if text.startswith("model name")
+        ]
+        sizes = {"in_cache": self.threads << 16, "in_memory": 256 << 20}
+        return {
+            "cpu": models[0] if models else os.uname().machine,
+            "threads": self.threads,
+            "versions": {side.name: side.version for side in self.sides},
+            "peak_gflops": self.prepare_limits(0, 0)
+            / min(self.machine.time(MULTIPLY_ADD, 0.05) for _ in range(8))
+            / 1e9,
+            "copy_gb_per_s": {name: self.copy_rate(size) / 1e9 for name, size in sizes.items()},
+            "exact": self.options.exact,
+            "avx2": self.options.avx2,
+        }
+
+    def outputs(self, side: Side, variant: int) -> list[Any]:
+        files = side.ask({"do": "save", "variant": variant, "prefix": str(self.folder / "output")})["files"]
+        return [np.load(file) for file in files]
+
+    def finalists(self, side: Side, line: Json, inputs: list[str], reference: list[Any]) -> list[Entrant]:
+        """A peer's fastest variants among those that agree with the reference, which the interpreter has checked."""
+        entrants = []
+        for index, name in enumerate(self.prepare(side, line, inputs)["variants"]):
+            if (error := distance(self.outputs(side, index), reference)) > TOLERANCE:
+                raise SideError(f"{side.name} ({name}) differs from weft by {error:.2g}")
+            entrants.append(Entrant(side, index, name, side.time(index, 0.015)))
+        for entrant in entrants:  # a second look, so that a moment's noise doesn't cost a peer its best variant
+            if entrant.estimate < 3 * min(other.estimate for other in entrants) and len(entrants) > 1:
+                entrant.estimate = min(entrant.estimate, side.time(entrant.index, 0.015))
+        entrants.sort(key=lambda entrant: entrant.estimate)
+        return [
+            entrant for entrant in entrants[:FINALISTS] if entrant.estimate <= FINALIST_MARGIN * entrants[0].estimate
+        ]
+
+    def measure(self, line: Json) -> Json:
+        if line.get("dtype", "float32") != "float32":
+            raise SideError("the comparison is in float32 only")
+        random = np.random.default_rng(1)
+        inputs = [str(self.folder / f"input{i}.npy") for i in range(len(line["inputs"]))]
+        for file, shape in zip(inputs, line["inputs"], strict=True):
+            np.save(file, random.random(shape, np.float32) * 2 - 1)
+
+        weft, *peers = self.sides
+        facts = self.prepare(weft, line, inputs)["facts"]
+        reference = self.outputs(weft, 0)
+        entrants = [Entrant(weft, 0, "auto_schedule", weft.time(0, 0.015))]
+        for peer in peers:
+            entrants += self.finalists(peer, line, inputs, reference)
+
+        # The limits take their turns too, since a shared machine's speed moves within seconds.
+        read, written = sum(4 * math.prod(shape) for shape in line["inputs"]), sum(y.nbytes for y in reference)
+        peak_flops = self.prepare_limits(read, written)
+        peak_times, stream_times = [], []
+        for _ in range(self.options.rounds):
+            peak_times.append(self.machine.time(MULTIPLY_ADD, 0.01))
+            stream_times.append(self.machine.time(STREAM, 0.005))
+            for entrant in entrants:
+                entrant.times.append(entrant.side.time(entrant.index, max(self.options.seconds, 3 * entrant.estimate)))
+            entrants.reverse()
+
+        sides: Json = {}
+        for entrant in sorted(entrants, key=lambda entrant: statistics.median(entrant.times)):
+            sides.setdefault(
+                entrant.side.name, {"median_us": statistics.median(entrant.times) * 1e6, "variant": entrant.name}
+            )
+        ours = sides["weft"]["median_us"]
+        best_peer = next((name for name in sides if name != "weft"), None)
+        peak = peak_flops / statistics.median(peak_times)
+        limit, bound = max((facts["flops"] / peak, "compute"), (statistics.median(stream_times), "memory"))
+        return {
+            "name": line["name"],
+            "op": line["op"],
+            "sides": sides,
+            "best_peer": best_peer,
+            "ratio": sides[best_peer]["median_us"] / ours if best_peer else None,
+            "peak_gflops": peak / 1e9,
+            "bound": bound,
+            "share_of_limit": limit * 1e6 / ours,
+            "operand_bytes": read + written,
+            **facts,
+        }
+
+
+def peer_list(text: str) -> list[str]:
+    names = [name for name in text.split(",") if name]
+    if not set(names) <= set(PEERS):
+        raise argparse.ArgumentTypeError(f"the peers are {', '.join(PEERS)}")
+    return names
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description="Times weft against its peers.")
+    parser.add_argument("workloads", type=Path, nargs="?", default=HERE / "layers.jsonl")
+    parser.add_argument("--case", default="*", metavar="GLOB", help="only the cases whose names match")
+    parser.add_argument("--peers", type=peer_list, help=f"of {','.join(PEERS)} (default: the first two)")
+    parser.add_argument("--threads", type=int, help="for every side (default: all cores)")
+    parser.add_argument("--exact", action="store_true", help="turn weft's inexact algorithms off")
+    parser.add_argument("--avx2", action="store_true", help="hold every side to AVX2, which rules out onnxruntime")
+    parser.add_argument("--rounds", type=int, default=7, help="turns that each side gets (default: 7)")
+    parser.add_argument("--seconds", type=float, default=0.03, help="of each turn (default: 0.03)")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write all figures here")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw an SVG chart")
+    parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--halide-cache", type=Path, required=True, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.peers is None:
+        options.peers = PEERS[: 1 if options.avx2 else 2]
+    if options.avx2 and "onnxruntime" in options.peers:
+        parser.error("onnxruntime cannot be held to AVX2")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    lines = [json.loads(text) for text in options.workloads.read_text("utf-8-sig").splitlines() if text.strip()]
+    lines = [line for line in lines if fnmatch.fnmatchcase(line["name"], options.case)]
+    if not lines:
+        sys.exit(f"no case of {options.workloads} matches '{options.case}'")
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # stopped sides would never see their input end
+    results, failures = [], []
+    with ExitStack() as stack:
+        comparison = Comparison(options, stack)
+        machine = comparison.describe()
+        width = max(len(line["name"]) for line in lines)
+        print_heading(machine, width)
+        for line in lines:
+            try:
+                results.append(comparison.measure(line))
+                print_row(results[-1], machine, width)
+            except SideError as error:
+                failures.append(line["name"])
+                print(f"{line['name']:<{width}}  FAILED: {error}", flush=True)
+
+    summary = summarize(results)
+    print_summary(summary, failures)
+    if options.json:
+        everything = {"version": 1, "machine": machine, "cases": results, "summary": summary, "failed": failures}
+        options.json.write_text(json.dumps(everything, indent=1) + "\n")
+    if options.chart:
+        options.chart.write_text(draw_chart(results, summary, machine), "utf-8")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except (OSError, SideError, json.JSONDecodeError) as error:
+        sys.exit(str(error))

@@ -1,0 +1,5 @@
+find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
+if(Python3_FOUND)
+  add_test(NAME benchmarks_tests COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/report_test.py)
+  set_tests_properties(benchmarks_tests PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/benchmarks)
+endif()
