@@ -19,7 +19,7 @@ class Stage {
  public:
   Stage(Graph& graph, int id) : graph_(&graph), id_(id) {}
 
-  const std::string& name() const;
+  std::string name() const;
   int id() const { return id_; }  ///< see `Schedule::stage`
 
   std::vector<Axis> axes() const;  ///< of its tensor
@@ -119,6 +119,7 @@ class Stage {
   Stage use_alternative(const std::string& name);
 
  private:
+  int id_of(const Stage& other) const;
   std::vector<Axis> counted_axes(size_t count) const;
   std::vector<Axis> lay_out(const std::vector<Expr>& indices, double fill);
 

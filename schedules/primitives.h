@@ -1,0 +1,44 @@
+#pragma once
+
+#include <weft/runtime/fail.h>
+#include <weft/schedules/graph.h>
+
+/// What each step does to the graph. `Stage` documents them. They check what is particular to them, and may throw at
+/// any point: `apply_step` rolls back, and checks what all steps must keep.
+namespace weft::primitives {
+
+void split(Graph& graph, Step& step);
+void tile(Graph& graph, Step& step);
+void fuse(Graph& graph, Step& step);
+void reorder(Graph& graph, Step& step);
+void vectorize(Graph& graph, Step& step);
+void unroll(Graph& graph, Step& step);
+void parallel(Graph& graph, Step& step);
+void prefetch(Graph& graph, Step& step);
+
+void compute_at(Graph& graph, Step& step);
+void compute_root(Graph& graph, Step& step);
+void compute_with(Graph& graph, Step& step);
+
+void compute_inline(Graph& graph, Step& step);
+void cache_read(Graph& graph, Step& step);
+void cache_write(Graph& graph, Step& step);
+void reindex(Graph& graph, Step& step);
+void rfactor(Graph& graph, Step& step);
+void use_alternative(Graph& graph, Step& step);
+
+void transform_layout(Graph& graph, Step& step);
+
+/// Gives the reason, and what would be legal. `apply_step` puts the stage and the step before it.
+template <class... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> reason, Args&&... args) {
+  fail<ScheduleError>(reason, std::forward<Args>(args)...);
+}
+
+/// Refuses unless the stage's loops are as they began, and nothing is placed in them.
+void require_plain_loops(const Graph& graph, int id);
+
+/// "i.outer, j": the names of the loops that pass `test`; "none" if there are none.
+std::string loop_names(const LoopNest& nest, const std::function<bool(const Loop&)>& test = {});
+
+}  // namespace weft::primitives

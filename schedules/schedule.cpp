@@ -1,0 +1,155 @@
+#include <weft/runtime/fail.h>
+#include <weft/schedules/graph.h>
+#include <weft/schedules/layout.h>
+#include <weft/schedules/primitives.h>
+#include <weft/schedules/schedule.h>
+
+#include <ostream>
+
+namespace weft {
+namespace {
+
+/// Records the loops by position, and applies the step.
+const Step& take(Graph& graph, Step step, const std::vector<Axis>& loops = {}) {
+  const StageState& owner = graph[primitive_named(step.primitive).loops_of_other ? step.stages[0] : step.stage];
+  for (const Axis& loop : loops) {
+    step.loops.push_back(owner.nest.position(loop));
+    if (step.loops.back() >= 0) continue;
+    fail<ScheduleError>(
+        "cannot apply {} to stage '{}': '{}' is not a loop of '{}', or has been split or fused. Its loops are: {}.",
+        step.primitive, graph[step.stage].name, loop.defined() ? loop.name() : "(undefined)", owner.name,
+        primitives::loop_names(owner.nest));
+  }
+  return apply_step(graph, std::move(step));
+}
+
+}  // namespace
+
+int Stage::id_of(const Stage& other) const {
+  if (other.graph_ != graph_)
+    fail<ScheduleError>("stages '{}' and '{}' belong to different schedules", name(), other.name());
+  return other.id_;
+}
+
+std::string Stage::name() const { return (*graph_)[id_].name; }
+std::vector<Axis> Stage::axes() const { return (*graph_)[id_].formula.axes; }
+std::vector<Axis> Stage::reduce_axes() const { return (*graph_)[id_].formula.reduce_axes; }
+
+std::vector<Axis> Stage::loops() const {
+  std::vector<Axis> variables;
+  for (const Loop& loop : (*graph_)[id_].nest.loops) variables.push_back(loop.variable);
+  return variables;
+}
+
+std::vector<Axis> Stage::counted_axes(size_t count) const {
+  if (!(*graph_)[id_].is_computed()) {
+    fail<ScheduleError>("stage '{}' is an input, and has no axes to schedule. Call cache_read() for a copy that has.",
+                        name());
+  }
+  if (axes().size() != count) fail<ScheduleError>("stage '{}' has {} axes, not {}", name(), axes().size(), count);
+  return axes();
+}
+
+std::array<Axis, 2> Stage::split(const Axis& loop, int64_t factor) {
+  const auto& made = take(*graph_, {.primitive = "split", .stage = id_, .numbers = {factor}}, {loop}).new_loops;
+  return {made[0], made[1]};
+}
+
+std::array<Axis, 4> Stage::tile(const Axis& x, const Axis& y, int64_t x_factor, int64_t y_factor) {
+  const auto& made =
+      take(*graph_, {.primitive = "tile", .stage = id_, .numbers = {x_factor, y_factor}}, {x, y}).new_loops;
+  return {made[0], made[1], made[2], made[3]};
+}
+
+Axis Stage::fuse(const Axis& outer, const Axis& inner) {
+  return take(*graph_, {"fuse", id_}, {outer, inner}).new_loops[0];
+}
+
+Stage Stage::reorder(const std::vector<Axis>& loops) { return {*graph_, take(*graph_, {"reorder", id_}, loops).stage}; }
+Stage Stage::vectorize(const Axis& loop) { return {*graph_, take(*graph_, {"vectorize", id_}, {loop}).stage}; }
+Stage Stage::unroll(const Axis& loop) { return {*graph_, take(*graph_, {"unroll", id_}, {loop}).stage}; }
+Stage Stage::parallel(const Axis& loop) { return {*graph_, take(*graph_, {"parallel", id_}, {loop}).stage}; }
+
+Stage Stage::compute_at(const Stage& consumer, const Axis& loop) {
+  return {*graph_, take(*graph_, {"compute_at", id_, {id_of(consumer)}}, {loop}).stage};
+}
+
+Stage Stage::compute_root() { return {*graph_, take(*graph_, {"compute_root", id_}).stage}; }
+
+void Stage::compute_inline() { take(*graph_, {"compute_inline", id_}); }
+
+Stage Stage::compute_with(const Stage& sibling, const Axis& loop) {
+  return {*graph_, take(*graph_, {"compute_with", id_, {id_of(sibling)}}, {loop}).stage};
+}
+
+Stage Stage::cache_read(const std::vector<Stage>& readers) {
+  Step step{"cache_read", id_};
+  for (const Stage& reader : readers) step.stages.push_back(id_of(reader));
+  return {*graph_, take(*graph_, std::move(step)).new_stage};
+}
+
+Stage Stage::cache_write() { return {*graph_, take(*graph_, {"cache_write", id_}).new_stage}; }
+
+Stage Stage::reindex(const Stage& producer) {
+  return {*graph_, take(*graph_, {"reindex", id_, {id_of(producer)}}).new_stage};
+}
+
+Stage Stage::rfactor(const Axis& loop) { return {*graph_, take(*graph_, {"rfactor", id_}, {loop}).new_stage}; }
+
+std::vector<Axis> Stage::lay_out(const std::vector<Expr>& indices, double fill) {
+  Step step{.primitive = "transform_layout", .stage = id_, .fill = fill};
+  try {
+    step.numbers = encode(parse_layout(indices, axes()));
+  } catch (const ScheduleError& reason) {
+    fail<ScheduleError>("cannot apply transform_layout() to stage '{}': {}", name(), reason.what());
+  }
+  return take(*graph_, std::move(step)).new_loops;
+}
+
+Stage Stage::prefetch(const Stage& producer, const Axis& loop, int64_t distance) {
+  Step step{.primitive = "prefetch", .stage = id_, .stages = {id_of(producer)}, .numbers = {distance}};
+  return {*graph_, take(*graph_, std::move(step), {loop}).stage};
+}
+
+Stage Stage::use_alternative(const std::string& name) {
+  return {*graph_, take(*graph_, {.primitive = "use_alternative", .stage = id_, .text = name}).stage};
+}
+
+Schedule::Schedule(const std::vector<Tensor>& outputs) : graph_(std::make_unique<Graph>(outputs)) {}
+Schedule::Schedule(const Schedule& other) : graph_(std::make_unique<Graph>(*other.graph_)) {}
+Schedule::Schedule(Schedule&& other) noexcept = default;
+Schedule::~Schedule() = default;
+
+Schedule& Schedule::operator=(Schedule other) noexcept {
+  // Stage handles point at the graph, so it keeps its address.
+  if (graph_ && other.graph_) {
+    std::swap(*graph_, *other.graph_);
+  } else {
+    graph_ = std::move(other.graph_);
+  }
+  return *this;
+}
+
+Stage Schedule::operator[](const Tensor& tensor) {
+  const int id = graph_->find(tensor);
+  if (id < 0) fail<ScheduleError>("tensor '{}' is not part of this schedule: no output depends on it", tensor.name());
+  return {*graph_, id};
+}
+
+Stage Schedule::stage(int id) {
+  if (id < 0 || id >= graph_->size())
+    fail<ScheduleError>("there is no stage {}: the schedule has {}", id, graph_->size());
+  return {*graph_, id};
+}
+
+std::vector<Stage> Schedule::stages() {
+  std::vector<Stage> live;
+  for (const int id : graph_->order()) live.emplace_back(*graph_, id);
+  return live;
+}
+
+const std::vector<Tensor>& Schedule::outputs() const { return graph_->output_tensors(); }
+
+std::ostream& operator<<(std::ostream& out, const Schedule& schedule) { return out << schedule.to_cpp(); }
+
+}  // namespace weft
