@@ -109,6 +109,8 @@ class Evaluator::Source {
       slot.value = Value::of(real->value);
     } else if (const auto* variable = as<Variable>(expr)) {
       if (variable->role == Variable::Role::size) slot.value.bits = sizes.evaluate(expr);
+    } else if (as<Affine>(expr) != nullptr) {
+      slot.value.bits = sizes.evaluate(expr);  // an extent
     } else if (const auto* read = as<Read>(expr)) {
       slot.valid_until = 0;
       slot.producer = owner_.source_of_.at(read->tensor.operator->());
