@@ -8,6 +8,15 @@
 #include <weft/ir/reduction.h>
 #include <weft/ir/tensor.h>
 #include <weft/ir/verdict.h>
+#include <weft/ops/col2im.h>
+#include <weft/ops/conv.h>
+#include <weft/ops/conv_transpose.h>
+#include <weft/ops/matmul.h>
+#include <weft/ops/padding.h>
+#include <weft/ops/paddle.h>
+#include <weft/ops/pool.h>
+#include <weft/ops/registry.h>
+#include <weft/ops/workload.h>
 #include <weft/runtime/buffer.h>
 #include <weft/runtime/dlpack.h>
 #include <weft/runtime/error.h>
