@@ -12,6 +12,8 @@
 
 namespace weft {
 
+struct Workspace;
+
 /// Describes a CPU by LLVM's name for it ("haswell", "x86-64", "neoverse-n1"), or the host by "native".
 /// `triple` is needed only where the name leaves the architecture open.
 Target target_named(const std::string& cpu, const std::string& triple = "");
@@ -56,7 +58,7 @@ class Kernel {
   /// Memory that `bind` fills.
   int64_t packed_bytes() const;
 
-  /// What each lowering pass and each phase of LLVM took.
+  /// What each lowering pass and each phase of LLVM took, the latter summed over threads.
   const std::vector<Timing>& compile_times() const;
 
  private:
@@ -66,6 +68,7 @@ class Kernel {
   friend Verdict verify(const Kernel&, const std::vector<Buffer>&, const VerifyOptions&);
 
   Kernel() = default;
+  void pass_inputs(const std::vector<Buffer>& inputs, Workspace& workspace) const;
   void call(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs, const ThreadPool& pool,
             std::vector<Timing>* timings) const;
 

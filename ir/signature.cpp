@@ -25,6 +25,21 @@ int64_t wrapping_mul(int64_t a, int64_t b) {
 
 }  // namespace
 
+void Sizes::learn(std::span<const Tensor> tensors, std::span<const Buffer> buffers) {
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Shape& shape = tensors[i].shape();
+    for (size_t axis = 0; axis < std::min(shape.size(), buffers[i].shape().size()); ++axis) {
+      const Node* variable = shape[axis].operator->();
+      const auto same = [&](const auto& value) { return value.first == variable; };
+      if (as<Variable>(shape[axis]) == nullptr || std::ranges::any_of(values_, same)) continue;
+      if (buffers[i].shape()[axis] > limits::elements) {
+        fail<CallError>("axis {} of '{}' is longer than the limit of {}", axis, tensors[i].name(), limits::elements);
+      }
+      values_.emplace_back(variable, buffers[i].shape()[axis]);
+    }
+  }
+}
+
 void Sizes::match(std::span<const Tensor> tensors, std::span<const Buffer> buffers, std::string_view role) {
   if (tensors.size() != buffers.size()) {
     fail<CallError>("expected {} {}{} ({}), but got {}", tensors.size(), role, tensors.size() == 1 ? "" : "s",
@@ -41,15 +56,8 @@ void Sizes::match(std::span<const Tensor> tensors, std::span<const Buffer> buffe
                       name_of(buffers[i].type()));
     }
     if (tensors[i].rank() != buffers[i].rank()) wrong_shape(i, describe(shape));
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const Node* variable = shape[axis].operator->();
-      const auto same = [&](const auto& value) { return value.first == variable; };
-      if (as<Variable>(shape[axis]) == nullptr || std::ranges::any_of(values_, same)) continue;
-      if (buffers[i].shape()[axis] > limits::elements)
-        wrong_shape(i, fmt::format("{}, with sizes up to {}", describe(shape), limits::elements));
-      values_.emplace_back(variable, buffers[i].shape()[axis]);
-    }
   }
+  learn(tensors, buffers);
   for (size_t i = 0; i < tensors.size(); ++i) {
     const Shape& shape = tensors[i].shape();
     if (std::ranges::equal(shape, buffers[i].shape(),

@@ -17,6 +17,9 @@ class Sizes {
   /// `buffers`. Errors are `CallError`s that call the tensors `role`s. It allocates only for variables it has not seen.
   void match(std::span<const Tensor> tensors, std::span<const Buffer> buffers, std::string_view role);
 
+  /// Only takes the values, from buffers that are as many as the tensors.
+  void learn(std::span<const Tensor> tensors, std::span<const Buffer> buffers);
+
   /// Forgets the values, for another call.
   void clear() { values_.clear(); }
 

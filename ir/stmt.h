@@ -15,11 +15,12 @@ namespace weft {
 /// A flat array that statements load from and store to.
 struct Storage {
   enum class Scope : uint8_t {
-    argument,  ///< a caller's buffer
-    table,     ///< constants of the formula
-    packed,    ///< filled when parameters are bound
-    scratch,   ///< passes between the root stages of one call
-    local,     ///< lives inside an `Allocate`
+    argument,   ///< a caller's buffer
+    table,      ///< constants of the formula
+    packed,     ///< filled when parameters are bound
+    scratch,    ///< passes between the root stages of one call
+    local,      ///< lives inside an `Allocate`
+    registers,  ///< a local that one thread uses, at positions that are constant once loops are unrolled
   };
 
   std::string name;

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <weft/compiler/regions.h>
+#include <weft/schedules/graph.h>
+
+#include <unordered_map>
+
+namespace weft {
+
+/// Where a region of one component of a stage is stored.
+struct Placement {
+  StoragePtr storage;
+  std::vector<Expr> mins;
+  std::vector<Expr> strides;
+};
+
+/// The placements of a stage's components, by stage.
+using Placements = std::unordered_map<int, std::vector<Placement>>;
+
+/// Lays out the box of `region` row-major. In memory of our own, strides that would map rows to the same cache sets
+/// are lengthened.
+Placement place(const StageState& stage, int component, const Region& region, Storage::Scope scope);
+
+/// Replaces every `Access` by a `Load`.
+Stmt flatten_accesses(const Stmt& stmt, const Placements& placements);
+
+}  // namespace weft

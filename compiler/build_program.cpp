@@ -1,0 +1,153 @@
+#include <weft/compiler/loop_nest.h>
+#include <weft/compiler/passes.h>
+#include <weft/ir/print.h>
+#include <weft/schedules/placement.h>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+namespace weft {
+namespace {
+
+using Kind = Definition::Kind;
+using Scope = Storage::Scope;
+
+class ProgramBuilder {
+ public:
+  explicit ProgramBuilder(const Graph& graph) : graph_(&graph), order_(graph.order()), at_bind_(graph.size()) {}
+
+  Program build() {
+    find_sizes();
+    find_bind_stages();
+    for (const int id : order_) {
+      if (!stage(id).at) add_slots(id);
+    }
+    const std::vector<int> roots = *root_order(*graph_);
+    for (const bool at_bind : {true, false}) {
+      for (const int id : roots) {
+        if (at_bind_[id] == at_bind) add_call(id);
+      }
+    }
+    return std::move(program_);
+  }
+
+ private:
+  const StageState& stage(int id) const { return (*graph_)[id]; }
+
+  /// Adds the stage's size variables to the program's, and says whether it has any.
+  bool note_sizes(const StageState& state) {
+    std::vector<Expr> exprs = state.formula.expressions();
+    exprs.insert(exprs.end(), state.shape.begin(), state.shape.end());
+    for (const Axis& axis : state.formula.reduce_axes) exprs.push_back(axis.extent());
+    bool found = false;
+    for (const Expr& expr : exprs) {
+      if (expr->variables == 0) continue;
+      for (const Expr& variable : collect<Variable>(expr)) {
+        if (as<Variable>(variable)->role != Variable::Role::size) continue;
+        found = true;
+        if (std::ranges::none_of(program_.sizes, [&](const Expr& size) { return size.same_as(variable); }))
+          program_.sizes.push_back(variable);
+      }
+    }
+    return found;
+  }
+
+  void find_sizes() {
+    for (const int id : order_) {
+      if (!note_sizes(stage(id))) continue;
+      has_sizes_.insert(id);
+      program_.variable_shapes.emplace_back(stage(id).name, stage(id).shape);
+    }
+  }
+
+  /// A root stage runs at bind if it follows from parameters and constants, and shares its loops with no other.
+  void find_bind_stages() {
+    for (const int id : order_) {
+      const StageState& state = stage(id);
+      const auto is_early = [&](int producer) { return at_bind_[producer]; };
+      const bool fixed =
+          state.is_computed() ? std::ranges::all_of(state.producers, is_early) : state.kind != Kind::placeholder;
+      at_bind_[id] = fixed && !state.is_output && !has_sizes_.contains(id) && !state.with && state.guests.empty();
+    }
+  }
+
+  bool is_read_at_run(int id) const {
+    return std::ranges::any_of(stage(id).consumers, [&](int reader) {
+      while (stage(reader).at) reader = stage(reader).at->stage;
+      return !at_bind_[reader];
+    });
+  }
+
+  void add_slots(int id) {
+    const StageState& state = stage(id);
+    for (int component = 0; component < std::ssize(state.types); ++component) {
+      Slot slot;
+      Scope scope = at_bind_[id] && is_read_at_run(id) ? Scope::packed : Scope::scratch;
+      for (int i = 0; state.is_output && i < std::ssize(graph_->outputs()); ++i) {
+        if (graph_->outputs()[i].stage == id && graph_->outputs()[i].component == component) slot.output = i;
+      }
+      if (state.kind == Kind::placeholder || state.kind == Kind::parameter) slot.input = state.origin;
+      if (slot.output >= 0 || slot.input.defined()) scope = Scope::argument;
+      if (state.kind == Kind::constant) scope = Scope::table;
+
+      placements_[id].push_back(place(state, component, Region::whole(state.shape), scope));
+      slot.storage = placements_[id].back().storage;
+      slot_of_[slot.storage.get()] = static_cast<int>(program_.slots.size());
+      program_.slots.push_back(std::move(slot));
+    }
+  }
+
+  void add_call(int id) {
+    Function function{
+        stage(id).name, {}, simplify(flatten_accesses(build_loop_nest(*graph_, id, placements_), placements_))};
+    if (!function.body) return;
+    Call call{function.name, 0, {}, at_bind_[id]};
+    for_each_expr(function.body, [&](const Expr& expr) {
+      if (!expr->reads) return;
+      for (const Expr& load : collect<Load>(expr)) {
+        const auto slot = slot_of_.find(as<Load>(load)->storage.get());
+        if (slot == slot_of_.end() || std::ranges::count(call.slots, slot->second) > 0) continue;
+        call.slots.push_back(slot->second);
+        function.parameters.push_back(as<Load>(load)->storage);
+      }
+    });
+    const auto [known, added] = function_of_.try_emplace(key_of(function), static_cast<int>(program_.functions.size()));
+    if (added) program_.functions.push_back(std::move(function));
+    call.function = known->second;
+    program_.calls.push_back(std::move(call));
+  }
+
+  /// Equal for functions that differ in names alone. Later passes fold tables, so their values count.
+  std::string key_of(const Function& function) const {
+    Printer printer(true);
+    for (const Expr& size : program_.sizes) printer.print(size);
+    std::string key;
+    for (const StoragePtr& parameter : function.parameters) {
+      key += printer.label(parameter.get(), "");
+      key += fmt::format(":{}[{}]\n", name_of(parameter->type), printer.print(parameter->size));
+      if (const auto& table = parameter->table) {
+        key += table->bytes() > 4096 ? fmt::format("{}", table->data())
+                                     : std::string(static_cast<const char*>(table->data()), table->bytes());
+      }
+    }
+    return key + printer.print(function.body);
+  }
+
+  const Graph* graph_;
+  std::vector<int> order_;
+  std::vector<bool> at_bind_;
+  std::unordered_set<int> has_sizes_;
+  Placements placements_;
+  std::unordered_map<const Storage*, int> slot_of_;
+  std::map<std::string, int> function_of_;
+  Program program_;
+};
+
+}  // namespace
+
+Program build_program(const Graph& graph) { return ProgramBuilder(graph).build(); }
+
+}  // namespace weft

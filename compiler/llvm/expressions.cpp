@@ -1,0 +1,222 @@
+#include <weft/compiler/abi.h>
+#include <weft/compiler/expand_operations.h>
+#include <weft/compiler/llvm/expressions.h>
+#include <weft/ir/linear.h>
+#include <weft/ir/print.h>
+#include <weft/runtime/fail.h>
+
+#include <bit>
+#include <cstddef>
+
+namespace weft {
+namespace {
+
+/// Booleans are bits in registers and bytes in memory.
+DType stored_type(DType type) { return type == boolean ? u8 : type; }
+
+/// A sum as rest + last, where `last` is its constant or else its newest term. Emitting sums in this order lets
+/// neighbouring accesses share the rest, and LLVM hoist what outer loops contribute.
+std::pair<Expr, Expr> split_last(const Expr& sum) {
+  Linear rest = Linear::of(sum), last{{}, std::exchange(rest.constant, 0)};
+  if (last.constant == 0 && !rest.terms.empty()) {
+    last.terms.push_back(rest.terms.back());
+    rest.terms.pop_back();
+  }
+  return {rest.expr(), last.expr()};
+}
+
+}  // namespace
+
+uint64_t ExpressionEmitter::bit(const Storage& storage) {
+  return bits_.try_emplace(&storage, uint64_t{1} << (bits_.size() % 64)).first->second;
+}
+
+void ExpressionEmitter::overwrite(const Storage& storage) { overwritten_[std::countr_zero(bit(storage))] = ++time_; }
+
+const ExpressionEmitter::Known* ExpressionEmitter::recall(const Expr& key) const {
+  const auto found = known_.find(key);
+  if (found == known_.end()) return nullptr;
+  for (uint64_t rest = found->second.sources; rest != 0; rest &= rest - 1) {
+    if (overwritten_[std::countr_zero(rest)] > found->second.time) return nullptr;
+  }
+  return &found->second;
+}
+
+void ExpressionEmitter::remember(const Expr& key, const Known& known) {
+  known_.insert_or_assign(key, known);
+  learned_.push_back(key);
+}
+
+void ExpressionEmitter::scoped(const std::function<void()>& emit_inside) {
+  const size_t before = learned_.size();
+  emit_inside();
+  for (; learned_.size() > before; learned_.pop_back()) known_.erase(learned_.back());
+}
+
+Value ExpressionEmitter::memoized(const Expr& key, const std::function<Value()>& compute) {
+  if (const Known* known = recall(key)) {
+    sources_ |= known->sources;
+    return known->value;
+  }
+  const uint64_t outer = std::exchange(sources_, 0);
+  Value value = compute();
+  remember(key, {value, sources_, time_});
+  sources_ |= outer;
+  return value;
+}
+
+Value ExpressionEmitter::emit(const Expr& expr) {
+  if (is_constant(expr) || as<Lanes>(expr) != nullptr) return builder_->constant(expr);
+  return memoized(expr, [&] { return compute(expr); });
+}
+
+Value ExpressionEmitter::emit(const Expr& expr, int lanes) {
+  return emit(expr->lanes == lanes ? expr : make_node(Shuffle{std::vector<int>(lanes, 0)}, {expr}, expr->type, lanes));
+}
+
+Value ExpressionEmitter::compute(const Expr& expr) {
+  if (as<Operation>(expr) != nullptr) return emit_operation(expr);
+  if (as<Affine>(expr) != nullptr) return emit_sum(expr);
+  if (as<Load>(expr) != nullptr) return emit_load(expr);
+  if (as<Shuffle>(expr) != nullptr) return emit_shuffle(expr);
+  if (as<Failure>(expr) != nullptr) return emit_failure(expr);
+  fail<InternalError>("{} has no value in the generated code", brief(expr));
+}
+
+Value ExpressionEmitter::emit_sum(const Expr& expr) {
+  const Affine& affine = *as<Affine>(expr);
+  if (expr->lanes == 1 && (expr->args.size() > 1 || affine.constant != 0)) {
+    const auto [rest, last] = split_last(expr);
+    Value left = emit(rest);
+    return LLVMBuildAdd(builder_->get(), left, emit(last), "");
+  }
+  Value total = affine.constant != 0 ? emit(make_integer(i64, affine.constant), expr->lanes) : nullptr;
+  for (size_t i = 0; i < expr->args.size(); ++i) {
+    Value term = emit(expr->args[i], expr->lanes);
+    if (affine.coefficients[i] != 1)
+      term = LLVMBuildMul(builder_->get(), term, emit(make_integer(i64, affine.coefficients[i]), expr->lanes), "");
+    total = total != nullptr ? LLVMBuildAdd(builder_->get(), total, term, "") : term;
+  }
+  return total;
+}
+
+Value ExpressionEmitter::emit_operation(const Expr& expr) {
+  if (needs_expansion(expr, builder_->module().target())) return emit_expanded(expr);
+  const Op op = as<Operation>(expr)->op;
+  std::vector<Value> args;
+  for (const Expr& arg : expr->args)
+    args.push_back(emit(arg, op == Op::select && args.empty() ? arg->lanes : expr->lanes));
+  return builder_->operation(op, expr->type, expr->args.back()->type, args);
+}
+
+/// Each sort of operation is expanded once, on variables, which keeps the expressions as shallow as the user wrote
+/// them.
+Value ExpressionEmitter::emit_expanded(const Expr& expr) {
+  const Op op = as<Operation>(expr)->op;
+  const Expr sort = make_node(Operation{op}, {make_zero(expr->args[0]->type)}, expr->type, expr->lanes);
+  if (!expansions_.contains(sort)) {
+    std::vector<Expr> scalars, vectors;
+    ExprMap<Expr> widened;
+    for (const Expr& arg : expr->args) {
+      scalars.push_back(make_variable("x", Variable::Role::operand, arg->type));
+      vectors.push_back(widened[scalars.back()] = make_node(scalars.back()->kind, {}, arg->type, expr->lanes));
+    }
+    expansions_[sort] = {substitute(expand_operation(make_op(op, expr->type, scalars)), widened), vectors};
+  }
+  std::vector<Value> args;
+  for (const Expr& arg : expr->args) args.push_back(emit(arg, expr->lanes));
+  const auto [formula, operands] = expansions_.at(sort);
+  Value result = nullptr;
+  scoped([&, &formula = formula, &operands = operands] {
+    for (size_t i = 0; i < args.size(); ++i) define(operands[i], args[i]);
+    result = emit(formula, expr->lanes);
+  });
+  return result;
+}
+
+Value ExpressionEmitter::emit_shuffle(const Expr& expr) {
+  const std::vector<int>& picks = as<Shuffle>(expr)->picks;
+  const Module& module = builder_->module();
+  std::vector<Value> sources;
+  for (const Expr& arg : expr->args) sources.push_back(emit(arg));
+  if (expr->args[0]->lanes > 1) {
+    if (picks.size() == 1) return LLVMBuildExtractElement(builder_->get(), sources[0], module.index(picks[0]), "");
+    return builder_->shuffle(sources[0], sources.size() > 1 ? sources[1] : nullptr, picks);
+  }
+  if (sources.size() == 1) return builder_->broadcast(sources[0], expr->lanes);
+  Value result = LLVMConstNull(module.type(expr->type, expr->lanes));
+  for (int lane = 0; lane < expr->lanes; ++lane) {
+    if (picks[lane] >= 0)
+      result = LLVMBuildInsertElement(builder_->get(), result, sources[picks[lane]], module.index(lane), "");
+  }
+  return result;
+}
+
+Value ExpressionEmitter::address(const Expr& load) { return address(as<Load>(load)->storage, load->args[0]); }
+
+Value ExpressionEmitter::address(const StoragePtr& storage, const Expr& position) {
+  if (position.as_integer() == 0) return bases.at(storage.get());
+  LLVMTypeRef element = builder_->module().type(stored_type(storage->type));
+  if (position->lanes > 1) return builder_->advance(bases.at(storage.get()), element, emit(position));
+  // A load of no lanes is the key of an address.
+  return memoized(make_load(storage, position, true, 0), [&] {
+    const auto [rest, last] = split_last(position);
+    Value start = address(storage, rest);
+    return builder_->advance(start, element, emit(last));
+  });
+}
+
+Value ExpressionEmitter::emit_load(const Expr& load) {
+  Module& module = builder_->module();
+  const Expr& mask = load->args[1];
+  Value pointer = address(load), lane_mask = nullptr;
+  if (!is_true(mask) && load->lanes > 1 && (mask->lanes > 1 || lanes_of(pointer) > 1)) {
+    lane_mask = emit(mask, load->lanes);
+  } else if (!is_true(mask)) {
+    pointer = LLVMBuildSelect(builder_->get(), builder_->any(emit(mask)), pointer, module.zeros(), "");
+  }
+  sources_ |= bit(*as<Load>(load)->storage);
+  Value value =
+      builder_->load(module.type(stored_type(load->type), load->lanes), pointer, byte_size(load->type), lane_mask);
+  return load->type == boolean ? builder_->operation(Op::cast, boolean, u8, std::array{value}) : value;
+}
+
+void ExpressionEmitter::emit(const Store& store) {
+  struct Write {
+    Value value, pointer, mask;
+  };
+  std::vector<Write> writes;
+  for (size_t i = 0; i < store.targets.size(); ++i) {
+    const Expr &target = store.targets[i], &mask = target->args[1];
+    const Expr value = target->type == boolean ? make_op(Op::cast, u8, {store.values[i]}) : store.values[i];
+    writes.push_back(
+        {emit(value, target->lanes), address(target), is_true(mask) ? nullptr : emit(mask, target->lanes)});
+  }
+  for (size_t i = 0; i < writes.size(); ++i) {
+    builder_->store(writes[i].value, writes[i].pointer, byte_size(store.targets[i]->type), writes[i].mask);
+    overwrite(*as<Load>(store.targets[i])->storage);
+  }
+}
+
+/// The first failure of a call wins. The kernel runs on, with 0 for what it could not read.
+Value ExpressionEmitter::emit_failure(const Expr& failure) {
+  const Builder& out = *builder_;
+  const Module& module = out.module();
+  const int lanes = std::max(failure->args[0]->lanes, failure->args[1]->lanes);
+  Value index = emit(failure->args[0], lanes), mask = emit(failure->args[1], lanes);
+  out.branch(out.any(mask), [&] {
+    if (lanes > 1) {
+      Value failing = LLVMBuildSelect(out.get(), mask, index, out.broadcast(module.index(INT64_MIN), lanes), "");
+      index = out.intrinsic("llvm.vector.reduce.smax", {LLVMTypeOf(index)}, {failing});
+    }
+    Value exchange =
+        LLVMBuildAtomicCmpXchg(out.get(), out.field(context_, offsetof(CallContext, failure)),
+                               LLVMConstNull(module.pointer()), module.add_constant(as<Failure>(failure)->message),
+                               LLVMAtomicOrderingMonotonic, LLVMAtomicOrderingMonotonic, 0);
+    out.branch(LLVMBuildExtractValue(out.get(), exchange, 1, ""),
+               [&] { out.store(index, out.field(context_, offsetof(CallContext, failure_index))); });
+  });
+  return out.constant(make_zero(failure->type));
+}
+
+}  // namespace weft

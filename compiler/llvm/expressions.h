@@ -1,0 +1,73 @@
+#pragma once
+
+#include <weft/compiler/llvm/builder.h>
+#include <weft/ir/stmt.h>
+#include <weft/ir/traverse.h>
+
+#include <array>
+#include <unordered_map>
+
+namespace weft {
+
+/// Emits expressions and stores. It reuses a value for as long as the value dominates and nothing that it read has been
+/// overwritten, which is how the copies of an unrolled loop share their loads.
+class ExpressionEmitter {
+ public:
+  /// `context` points to the `CallContext`.
+  ExpressionEmitter(const Builder& builder, Value context) : builder_(&builder), context_(context) {}
+
+  Value emit(const Expr& expr);
+
+  /// The same, broadcast if it is a scalar.
+  Value emit(const Expr& expr, int lanes);
+
+  /// Of what a `Load` reads.
+  Value address(const Expr& load);
+
+  void emit(const Store& store);
+
+  /// Makes stale all that was read from the storage.
+  void overwrite(const Storage& storage);
+
+  /// Runs `emit_inside`, then forgets the values that it made, since they don't dominate what follows.
+  void scoped(const std::function<void()>& emit_inside);
+
+  void define(const Expr& variable, Value value) { remember(variable, {value, 0, 0}); }
+
+  /// The address of each storage that is in scope.
+  std::unordered_map<const Storage*, Value> bases;
+
+ private:
+  struct Known {
+    Value value;
+    uint64_t sources;  ///< the `bit` of each storage that it was read from
+    int64_t time;
+  };
+
+  uint64_t bit(const Storage& storage);
+  const Known* recall(const Expr& key) const;
+  void remember(const Expr& key, const Known& known);
+  Value memoized(const Expr& key, const std::function<Value()>& compute);
+
+  Value compute(const Expr& expr);
+  Value emit_sum(const Expr& expr);
+  Value emit_operation(const Expr& expr);
+  Value emit_expanded(const Expr& expr);
+  Value emit_shuffle(const Expr& expr);
+  Value emit_load(const Expr& load);
+  Value emit_failure(const Expr& failure);
+  Value address(const StoragePtr& storage, const Expr& position);
+
+  const Builder* builder_;
+  Value context_;
+  ExprMap<Known> known_;
+  std::vector<Expr> learned_;  ///< the keys of `known_`, in order
+  ExprMap<std::pair<Expr, std::vector<Expr>>> expansions_;
+
+  std::unordered_map<const Storage*, uint64_t> bits_;
+  std::array<int64_t, 64> overwritten_ = {};  ///< when, for each bit
+  int64_t time_ = 0;
+  uint64_t sources_ = 0;  ///< of the value being computed
+};
+
+}  // namespace weft

@@ -1,0 +1,187 @@
+#include <weft/compiler/abi.h>
+#include <weft/compiler/llvm/expressions.h>
+#include <weft/compiler/llvm/functions.h>
+#include <weft/runtime/fail.h>
+
+#include <cstddef>
+
+namespace weft {
+namespace {
+
+/// Emits statements into one LLVM function: a program's function, or the body of one of its parallel loops.
+class StatementEmitter {
+ public:
+  /// `worker` is null outside parallel loops, where worker 0's memory serves.
+  StatementEmitter(const Builder& builder, const Function& function, Value context, Value worker)
+      : out_(&builder),
+        module_(&builder.module()),
+        function_(&function),
+        context_(context),
+        worker_(worker),
+        exprs_(builder, context) {
+    if (function.local_offsets.empty()) return;
+    memory_ = out_->load(module_->pointer(), out_->field(context, offsetof(CallContext, worker_memory)));
+    if (worker == nullptr) return;
+    Value bytes = out_->load(module_->type(i64), out_->field(context, offsetof(CallContext, worker_bytes)));
+    memory_ = out_->advance(memory_, module_->type(i8), LLVMBuildMul(out_->get(), worker, bytes, ""));
+  }
+
+  void define(const Expr& variable, Value value) {
+    variables_.push_back(variable);
+    exprs_.define(variable, value);
+  }
+
+  void define(const Storage* storage, Value base) {
+    storages_.push_back(storage);
+    exprs_.bases[storage] = base;
+  }
+
+  void emit(const Stmt& stmt) {
+    if (stmt) std::visit([&](const auto& kind) { emit(kind); }, stmt->kind);
+  }
+
+ private:
+  void emit(const Store& store) { exprs_.emit(store); }
+
+  void emit(const Block& block) {
+    for (const Stmt& statement : block.statements) emit(statement);
+  }
+
+  void emit(const If& branch) {
+    const auto arm = [&](const Stmt& body) { return [&] { exprs_.scoped([&] { emit(body); }); }; };
+    out_->branch(exprs_.emit(branch.condition), arm(branch.then),
+                 branch.otherwise ? arm(branch.otherwise) : std::function<void()>());
+  }
+
+  void emit(const Prefetch& prefetch) {
+    if (as<Load>(prefetch.target) == nullptr) return;
+    const auto number = [&](int value) { return LLVMConstInt(module_->type(i32), value, 0); };
+    // For reading, into every level of the data cache.
+    out_->intrinsic("llvm.prefetch", {module_->pointer()},
+                    {exprs_.address(prefetch.target), number(0), number(3), number(1)});
+  }
+
+  void emit(const Allocate& allocate) {
+    const Storage& storage = *allocate.storage;
+    const auto offset = function_->local_offsets.find(&storage);
+    if (offset != function_->local_offsets.end()) {
+      define(&storage, out_->advance(memory_, module_->type(i8), exprs_.emit(offset->second)));
+    } else {
+      Value& slot = stack_slots_[&storage];
+      const auto alignment = static_cast<unsigned>(module_->target().vector_bytes);
+      if (slot == nullptr)
+        slot = out_->allocate(module_->type(storage.type == boolean ? u8 : storage.type), *storage.size.as_integer(),
+                              alignment);
+      define(&storage, slot);
+    }
+    emit(allocate.body);
+    storages_.pop_back();
+  }
+
+  void emit(const For& loop) {
+    Value begin = exprs_.emit(loop.begin), end = exprs_.emit(loop.end);
+    // What one iteration stores, the next may read.
+    overwrite_all(loop.body);
+    if (loop.kind == LoopKind::parallel && worker_ == nullptr) {
+      emit_parallel(loop, begin, end);
+    } else {
+      emit_serial(loop, begin, end);
+    }
+    overwrite_all(loop.body);
+  }
+
+  void overwrite_all(const Stmt& stmt) {
+    if (const auto* store = as<Store>(stmt)) {
+      for (const Expr& target : store->targets) exprs_.overwrite(*as<Load>(target)->storage);
+    }
+    for_each_child(stmt, [&](const Stmt& child) { overwrite_all(child); });
+  }
+
+  void emit_serial(const For& loop, Value begin, Value end) {
+    out_->loop(begin, end, [&](Value counter) {
+      exprs_.scoped([&] {
+        define(loop.variable, counter);
+        emit(loop.body);
+        variables_.pop_back();
+      });
+    });
+  }
+
+  /// The body becomes a `ThreadPool::Task`, whose closure holds a word for everything in scope.
+  void emit_parallel(const For& loop, Value begin, Value end) {
+    std::vector<Value> captured = {context_, begin};
+    for (const Expr& variable : variables_) captured.push_back(exprs_.emit(variable));
+    for (const Storage* storage : storages_) captured.push_back(exprs_.bases.at(storage));
+    Value closure = out_->allocate(module_->type(i64), std::ssize(captured));
+    for (size_t i = 0; i < captured.size(); ++i) out_->store(captured[i], out_->field(closure, 8 * i));
+
+    LLVMTypeRef pointer = module_->pointer(), index = module_->type(i64),
+                nothing = LLVMVoidTypeInContext(module_->context());
+    std::array parameters = {pointer, index, pointer, pointer};
+    Value pool = out_->load(pointer, out_->field(context_, offsetof(CallContext, pool)));
+    std::array args = {pool, LLVMBuildSub(out_->get(), end, begin, ""), emit_task(loop, captured), closure};
+    out_->branch(LLVMBuildICmp(out_->get(), LLVMIntSLT, begin, end, ""), [&] {
+      Value parallel_for = out_->load(pointer, out_->field(pool, offsetof(ThreadPool, parallel_for)));
+      LLVMBuildCall2(out_->get(), LLVMFunctionType(nothing, parameters.data(), parameters.size(), 0), parallel_for,
+                     args.data(), args.size(), "");
+    });
+  }
+
+  Value emit_task(const For& loop, const std::vector<Value>& captured) const {
+    LLVMTypeRef index = module_->type(i64);
+    std::array parameters = {module_->pointer(), index, index, module_->type(i32)};
+    size_t length = 0;
+    const char* owner = LLVMGetValueName2(LLVMGetBasicBlockParent(LLVMGetInsertBlock(out_->get())), &length);
+    Value task = module_->add_function(std::string(owner, length) + ".task", LLVMVoidTypeInContext(module_->context()),
+                                       parameters);
+    LLVMSetLinkage(task, LLVMInternalLinkage);
+
+    const Builder out(*module_, task);
+    size_t next = 0;
+    const auto unpack = [&] {
+      const size_t i = next++;
+      return out.load(LLVMTypeOf(captured[i]), out.field(out.parameter(0), 8 * i));
+    };
+    Value context = unpack(), first = unpack();
+    StatementEmitter inside(out, *function_, context, LLVMBuildSExt(out.get(), out.parameter(3), index, ""));
+    for (const Expr& variable : variables_) inside.define(variable, unpack());
+    for (const Storage* storage : storages_) inside.define(storage, unpack());
+    Value begin = LLVMBuildAdd(out.get(), first, out.parameter(1), "");
+    inside.emit_serial(loop, begin, LLVMBuildAdd(out.get(), first, out.parameter(2), ""));
+    LLVMBuildRetVoid(out.get());
+    return task;
+  }
+
+  const Builder* out_;
+  Module* module_;
+  const Function* function_;
+  Value context_;
+  Value worker_;
+  Value memory_ = nullptr;
+  ExpressionEmitter exprs_;
+  std::vector<Expr> variables_;           ///< in scope
+  std::vector<const Storage*> storages_;  ///< likewise
+  std::unordered_map<const Storage*, Value> stack_slots_;
+};
+
+}  // namespace
+
+std::string symbol_of(size_t index) { return fmt::format("weft_stage_{}", index); }
+
+LLVMValueRef emit_function(Module& module, const Program& program, size_t index) {
+  const Function& function = program.functions[index];
+  std::array parameters = {module.pointer(), module.pointer(), module.pointer()};
+  Value result = module.add_function(symbol_of(index), LLVMVoidTypeInContext(module.context()), parameters);
+  const Builder out(module, result);
+  StatementEmitter emitter(out, function, out.parameter(2), nullptr);
+  for (size_t i = 0; i < function.parameters.size(); ++i) {
+    emitter.define(function.parameters[i].get(), out.load(module.pointer(), out.field(out.parameter(0), 8 * i)));
+  }
+  for (size_t i = 0; i < program.sizes.size(); ++i)
+    emitter.define(program.sizes[i], out.load(module.type(i64), out.field(out.parameter(1), 8 * i)));
+  emitter.emit(function.body);
+  LLVMBuildRetVoid(out.get());
+  return result;
+}
+
+}  // namespace weft

@@ -1,0 +1,83 @@
+#pragma once
+
+// weft uses LLVM through its C interface, which is stable across releases and quick to compile.
+
+#include <weft/compiler/llvm/codegen.h>
+#include <weft/runtime/target.h>
+
+#include <llvm-c/Core.h>
+#include <llvm-c/Error.h>
+#include <llvm-c/TargetMachine.h>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+
+namespace weft {
+
+template <auto Dispose>
+struct Disposer {
+  template <class T>
+  void operator()(T* handle) const {
+    Dispose(handle);
+  }
+};
+
+template <class Ref, auto Dispose>
+using Owned = std::unique_ptr<std::remove_pointer_t<Ref>, Disposer<Dispose>>;
+
+/// Copies and frees a string that LLVM allocated.
+std::string take_message(char* message);
+
+/// Throws unless `error` is null.
+void check(LLVMErrorRef error, std::string_view doing);
+
+/// Registers the architectures that weft generates code for.
+void initialize_llvm();
+
+/// A target's triple, CPU and features, as LLVM names them.
+struct MachineName {
+  std::string triple;
+  std::string cpu;
+  std::string features;
+
+  explicit MachineName(const Target& target);
+};
+
+/// An LLVM module for one target, with a context of its own, so that modules can be built on different threads.
+class Module {
+ public:
+  explicit Module(const Target& target);
+
+  const Target& target() const { return target_; }
+  LLVMContextRef context() const { return context_.get(); }
+  LLVMModuleRef get() const { return module_.get(); }
+
+  /// How a value is held. 16-bit floats are held as their bits.
+  LLVMTypeRef type(DType element, int lanes = 1) const;
+  LLVMTypeRef pointer() const { return LLVMPointerTypeInContext(context(), 0); }
+  LLVMValueRef index(int64_t value) const { return LLVMConstInt(type(i64), static_cast<uint64_t>(value), 1); }
+
+  /// Adds a function that does not throw.
+  LLVMValueRef add_function(const std::string& name, LLVMTypeRef result, std::span<LLVMTypeRef> parameters) const;
+
+  /// Adds constant bytes that are private to the module.
+  LLVMValueRef add_constant(std::string_view bytes, unsigned alignment = 1) const;
+
+  /// Enough zeros for the widest vector: where a load that is masked off reads.
+  LLVMValueRef zeros();
+
+  void optimize() const;
+  std::string emit(CodeForm form) const;
+
+ private:
+  Target target_;
+  MachineName name_;
+  Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine> machine_;
+  Owned<LLVMContextRef, LLVMContextDispose> context_;
+  Owned<LLVMModuleRef, LLVMDisposeModule> module_;
+  LLVMValueRef zeros_ = nullptr;
+};
+
+}  // namespace weft

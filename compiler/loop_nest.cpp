@@ -1,0 +1,349 @@
+#include <weft/compiler/loop_nest.h>
+#include <weft/ir/shape.h>
+#include <weft/ir/simplify.h>
+#include <weft/schedules/placement.h>
+
+#include <algorithm>
+
+namespace weft {
+namespace {
+
+struct Guard {
+  Expr condition;
+  int level;  ///< of the innermost loop that it depends on, or -1
+  bool spatial;
+  bool loose = false;  ///< for the stage's own buffer; every spatial guard is loose for an accumulator
+};
+
+/// If `factor` is padding, as in select(in range, x, 0): the condition under which it is not zero.
+Expr nonzero_condition(const Expr& factor) {
+  if (is_op(factor, Op::cast)) return nonzero_condition(factor->args[0]);
+  if (!is_op(factor, Op::select) || factor->args[0]->reads) return true;
+  return equal(factor->args[2], make_zero(factor->type)) ? factor->args[0] : true;
+}
+
+/// Builds the loops of one stage over one region.
+///
+/// Levels count the loops from the outside, with a vectorized loop moved to the end. A reduction keeps its tile, the
+/// spatial loops from `tile_level_` in, in an accumulator. If reduction loops lie further out, the stage's buffer holds
+/// the running values between visits, and is initialized at `init_level_`.
+class NestBuilder {
+ public:
+  /// The first `shared` loops are left to the caller, who runs them for several stages.
+  NestBuilder(const Graph& graph, int id, const Region& region, Placements& placements, const Facts& facts,
+              const std::vector<Axis>& shared = {})
+      : graph_(&graph),
+        stage_(&graph[id]),
+        id_(id),
+        placements_(&placements),
+        shared_(static_cast<int>(shared.size())),
+        inside_(stages_inside(graph, id)) {
+    const Formula& formula = stage_->formula;
+    ExprMap<Expr> extents, renamed;
+    for (size_t i = 0; i < formula.axes.size(); ++i) extents[formula.axes[i]] = region.extents[i];
+    UnfoldedNest nest = unfold(stage_->nest, extents, true);
+    for (size_t i = 0; i < shared.size(); ++i) {
+      renamed[nest.variables[i]] = shared[i];
+      nest.variables[i] = shared[i];
+    }
+    order_loops(nest.variables);
+
+    ExprMap<Expr> axes;
+    for (size_t i = 0; i < formula.axes.size(); ++i) {
+      offsets_.push_back(simplify(nest.values.at(formula.axes[i]), facts, renamed));
+      indices_.push_back(axes[formula.axes[i]] = simplify(region.mins[i] + offsets_[i], facts));
+    }
+    for (const Axis& axis : formula.reduce_axes) axes[axis] = nest.values.at(axis);
+    Simplifier in_loops(facts, &axes);
+    for (const Expr& value : formula.values) values_.push_back(in_loops(value));
+
+    for (const Expr& guard : nest.spatial_guards) add_guard(simplify(guard, facts, renamed), true);
+    for (const Expr& guard : region.guards(indices_, stage_->shape)) add_guard(simplify(guard, facts), true);
+    for (const Expr& guard : nest.reduction_guards) add_guard(guard, false);
+    add_guard(in_loops(formula.where), false);
+    skip_padding_terms();
+  }
+
+  /// Rounds the last axis of a local buffer up to whole vectors, where that spares the masks of its stores.
+  Region padded_to_vectors(Region region) {
+    if (!is_vectorized() || offsets_.empty() || !region.extents.back().as_integer()) return region;
+    const Axis& lane = loops_.back().variable;
+    const Linear last = Linear::of(offsets_.back());
+    const int64_t reach = offsets_.back()->range.high + 1;
+    const auto has_lane = [&](const Expr& expr) { return depends_on(expr, lane); };
+    if (last.coefficient_of(lane) != 1 || has_lane(Linear(last).add(Linear::of(lane), -1).expr())) return region;
+    if (std::any_of(offsets_.begin(), offsets_.end() - 1, has_lane) || offsets_.back()->range.low < 0) return region;
+    if (reach > 2 * *region.extents.back().as_integer() + *lane.extent().as_integer()) return region;
+
+    region.extents.back() = make_integer(i64, std::max(reach, *region.extents.back().as_integer()));
+    for (Guard& guard : guards_) {
+      // Only a guard on the last index itself: what fails another may be an element that some other iteration owns.
+      auto sum = guard.spatial ? nonnegative_sum(guard.condition) : std::nullopt;
+      if (!sum || !has_lane(guard.condition)) continue;
+      guard.loose = level_of(Linear(*sum).add(last, -sum->coefficient_of(lane)).expr()) < 0;
+    }
+    return region;
+  }
+
+  Stmt build(const Facts& facts) {
+    return guarded(-1, Use::update, facts, [&](const Facts& inside) { return from(0, inside); });
+  }
+
+ private:
+  /// What a nest of loops is for, which decides its guards.
+  enum class Use : uint8_t { update, store, reload };
+
+  using Body = std::function<Stmt(const Facts&)>;
+
+  int levels() const { return static_cast<int>(loops_.size()); }
+  bool is_vectorized() const { return !loops_.empty() && loops_.back().kind == LoopKind::vectorized; }
+
+  void order_loops(const std::vector<Axis>& variables) {
+    std::optional<Loop> vectorized;
+    for (size_t i = 0; i < variables.size(); ++i) {
+      const Loop loop{variables[i], stage_->nest.loops[i].kind};
+      if (loop.kind == LoopKind::vectorized) vectorized = loop;
+      if (loop.kind != LoopKind::vectorized) loops_.push_back(loop);
+      site_levels_.push_back(levels() - 1);
+    }
+    tile_level_ = levels();
+    if (vectorized) loops_.push_back(*vectorized);
+    for (int level = tile_level_ - 1; level >= 0; --level) {
+      const Loop& loop = loops_[level];
+      if (loop.is_reduction()) tile_level_ = level;
+      const bool is_trivial = loop.kind == LoopKind::serial && loop.variable.extent().as_integer() == 1;
+      if (!loop.is_reduction() && loop.kind != LoopKind::unrolled && !is_trivial) break;
+    }
+    const auto first_reduction = std::ranges::find_if(loops_, [](const Loop& loop) { return loop.is_reduction(); });
+    init_level_ = std::min(tile_level_, static_cast<int>(first_reduction - loops_.begin()));
+  }
+
+  int level_of(const Expr& expr) const {
+    int level = levels() - 1;
+    while (level >= 0 && !depends_on(expr, loops_[level].variable)) --level;
+    return level;
+  }
+
+  /// A guard on terms goes around the update alone, and one that reads goes innermost, inside the others.
+  void add_guard(const Expr& conditions, bool spatial) {
+    for (const Expr& condition : conjuncts(conditions)) {
+      const int level = condition->reads ? levels()
+                        : spatial        ? level_of(condition)
+                                         : std::max(level_of(condition), tile_level_);
+      guards_.push_back({condition, level, spatial});
+    }
+  }
+
+  /// In a vector, a zero costs less than a mask on the sum, so conditions on the lane stay in the term.
+  void skip_padding_terms() {
+    const auto& combiner = stage_->formula.combiner;
+    if (!combiner || combiner->kind != Combiner::Kind::sum || !is_op(values_[0], Op::mul)) return;
+    for (const Expr& factor : values_[0]->args) {
+      for (const Expr& condition : conjuncts(nonzero_condition(factor))) {
+        if (!is_vectorized() || level_of(condition) < levels() - 1) add_guard(condition, false);
+      }
+    }
+  }
+
+  Stmt guarded(int level, Use use, const Facts& facts, const Body& body) const {
+    std::vector<If> branches;
+    Facts inside = facts;
+    for (const Guard& guard : guards_) {
+      if (guard.level != level || (!guard.spatial && use != Use::update)) continue;
+      const bool to_accumulator = stage_->formula.combiner && use != Use::store;
+      const bool on_lane = is_vectorized() && level == levels() - 1;
+      branches.push_back({guard.condition, {}, {}, on_lane && guard.spatial && (to_accumulator || guard.loose)});
+      if (!on_lane) inside = inside.assuming(guard.condition);
+    }
+    Stmt result = body(inside);
+    for (auto branch = branches.rbegin(); branch != branches.rend(); ++branch) {
+      branch->then = result;
+      result = make_stmt(*branch);
+    }
+    return result;
+  }
+
+  Stmt loop_at(int level, Use use, const Facts& facts, const Body& body) const {
+    const auto& [variable, kind] = loops_[level];
+    Stmt inside = guarded(level, use, facts, body);
+    return level < shared_ ? inside
+                           : make_stmt(For{variable, make_zero(i64), variable.extent(), kind, std::move(inside)});
+  }
+
+  /// The spatial loops from `level` in, around `leaf`.
+  Stmt spatial_loops(int level, Use use, const Stmt& leaf) const {
+    if (level == levels()) return leaf;
+    if (loops_[level].is_reduction()) return spatial_loops(level + 1, use, leaf);
+    return loop_at(level, use, {}, [&](const Facts&) { return spatial_loops(level + 1, use, leaf); });
+  }
+
+  std::vector<Expr> elements() const {
+    std::vector<Expr> accesses;
+    for (size_t i = 0; i < values_.size(); ++i) accesses.push_back(graph_->access(id_, static_cast<int>(i), indices_));
+    return accesses;
+  }
+
+  static Stmt assign(const std::vector<Expr>& targets, const std::vector<Expr>& values) {
+    Block stores;
+    for (size_t i = 0; i < targets.size(); ++i)
+      stores.statements.push_back(make_stmt(Store{{targets[i]}, {values[i]}}));
+    return make_stmt(stores);
+  }
+
+  /// All that lies inside loop `level - 1`.
+  Stmt from(int level, const Facts& facts) {
+    const auto& combiner = stage_->formula.combiner;
+    Stmt body = combiner && level == tile_level_ ? accumulate(facts) : update_loops(level, facts);
+    if (combiner && level == init_level_ && level < tile_level_) {
+      body = make_stmt(Block{{spatial_loops(level, Use::store, assign(elements(), combiner->identity)), body}});
+    }
+    return with_sites(level - 1, std::move(body), facts);
+  }
+
+  Stmt update_loops(int level, const Facts& facts) {
+    if (level < levels())
+      return loop_at(level, Use::update, facts, [&](const Facts& inside) { return from(level + 1, inside); });
+    if (!stage_->formula.combiner) return assign(elements(), values_);
+    return guarded(level, Use::update, facts,
+                   [&](const Facts&) { return make_stmt(Store{accumulators_, combined()}); });
+  }
+
+  std::vector<Expr> combined() const {
+    const Combiner& combiner = *stage_->formula.combiner;
+    const Expr& term = values_[0];
+    if (combiner.kind == Combiner::Kind::sum && is_op(term, Op::mul) && (term->type == f32 || term->type == f64)) {
+      return {make_op(Op::mul_add, term->type, {term->args[0], term->args[1], accumulators_[0]})};
+    }
+    ExprMap<Expr> operands;
+    for (size_t i = 0; i < values_.size(); ++i) {
+      operands[combiner.left[i]] = accumulators_[i];
+      operands[combiner.right[i]] = values_[i];
+    }
+    std::vector<Expr> results;
+    for (const Expr& result : combiner.combined) results.push_back(substitute(result, operands));
+    return results;
+  }
+
+  Stmt accumulate(const Facts& facts) {
+    std::vector<Axis> tile;
+    for (const Loop& loop : std::span(loops_).subspan(tile_level_)) {
+      if (!loop.is_reduction()) tile.push_back(loop.variable);
+    }
+    const Expr position = simplify(flatten({tile.begin(), tile.end()}, extents_of(tile)));
+    std::vector<StoragePtr> storages;
+    for (const DType type : stage_->types) {
+      const Storage storage{stage_->name + ".accumulator", type, element_count(extents_of(tile)),
+                            Storage::Scope::registers};
+      accumulators_.push_back(make_load(storages.emplace_back(std::make_shared<const Storage>(storage)), position));
+    }
+    const std::vector<Expr> start = init_level_ < tile_level_ ? elements() : stage_->formula.combiner->identity;
+    Stmt result = make_stmt(
+        Block{{spatial_loops(tile_level_, Use::reload, assign(accumulators_, start)), update_loops(tile_level_, facts),
+               spatial_loops(tile_level_, Use::store, assign(elements(), accumulators_))}});
+    for (const StoragePtr& storage : storages) result = make_stmt(Allocate{storage, result});
+    return result;
+  }
+
+  /// Puts around `body` what steps have placed at this level, the innermost site first.
+  Stmt with_sites(int level, Stmt body, const Facts& facts) {
+    for (size_t position = site_levels_.size(); position-- > 0;) {
+      if (site_levels_[position] != level) continue;
+      const Axis& loop = stage_->nest.loops[position].variable;
+      for (const int id : inside_) {
+        const Site& site = *(*graph_)[id].at;
+        if (site.stage == id_ && site.loop.same_as(loop)) body = with_producer(id, body, facts);
+      }
+      for (const PrefetchRequest& request : stage_->prefetches) {
+        if (request.loop.same_as(loop) && level >= 0)
+          body = make_stmt(Block{{prefetch(request, level, body, facts), body}});
+      }
+    }
+    return body;
+  }
+
+  Stmt with_producer(int id, const Stmt& body, const Facts& facts) {
+    const StageState& producer = (*graph_)[id];
+    const auto region = region_read(body, id, producer.shape, facts);
+    if (!region) return body;
+    NestBuilder builder(*graph_, id, *region, *placements_, facts);
+    const Region stored = builder.padded_to_vectors(*region);
+    Stmt result = make_stmt(Block{{builder.build(facts), body}});
+    for (size_t i = 0; i < producer.types.size(); ++i) {
+      (*placements_)[id].push_back(place(producer, static_cast<int>(i), stored, Storage::Scope::local));
+      result = make_stmt(Allocate{(*placements_)[id].back().storage, result});
+    }
+    return result;
+  }
+
+  /// One prefetch for each cache line of the region that a later iteration reads.
+  Stmt prefetch(const PrefetchRequest& request, int level, const Stmt& body, const Facts& facts) const {
+    const StageState& producer = (*graph_)[request.producer];
+    if (producer.status != StageState::Status::live || (producer.at && placements_->contains(request.producer)))
+      return {};
+    const auto region = region_read(body, request.producer, producer.shape, facts);
+    if (!region) return {};
+    const Axis& variable = loops_[level].variable;
+    std::vector<Axis> lines;
+    std::vector<Expr> indices;
+    for (size_t axis = 0; axis < producer.shape.size(); ++axis) {
+      const int64_t step = axis + 1 == producer.shape.size() ? 64 / byte_size(producer.types[0]) : 1;
+      lines.push_back(
+          make_axis("line", Variable::Role::spatial, simplify((region->extents[axis] + (step - 1)) / step)));
+      indices.push_back(substitute(region->mins[axis], {{variable, variable + request.distance}}) +
+                        lines.back() * step);
+    }
+    Stmt result = make_stmt(Prefetch{graph_->access(request.producer, 0, indices)});
+    const LoopKind kind =
+        element_count(extents_of(lines)).as_integer().value_or(64) <= 8 ? LoopKind::unrolled : LoopKind::serial;
+    for (auto line = lines.rbegin(); line != lines.rend(); ++line)
+      result = make_stmt(For{*line, make_zero(i64), line->extent(), kind, result});
+    return result;
+  }
+
+  const Graph* graph_;
+  const StageState* stage_;
+  int id_;
+  Placements* placements_;
+  int shared_;
+  std::vector<int> inside_;
+
+  std::vector<Loop> loops_;       ///< by level
+  std::vector<int> site_levels_;  ///< by position in the schedule
+  int tile_level_ = 0;
+  int init_level_ = 0;
+
+  std::vector<Expr> offsets_;  ///< of the element within the region
+  std::vector<Expr> indices_;
+  std::vector<Expr> values_;
+  std::vector<Guard> guards_;
+  std::vector<Expr> accumulators_;
+};
+
+}  // namespace
+
+Stmt build_loop_nest(const Graph& graph, int root, Placements& placements) {
+  const StageState& host = graph[root];
+  const auto shared_loops = [&](int guest) { return host.nest.position(graph[guest].with->loop) + 1; };
+  std::vector<Axis> shared;
+  for (const int guest : host.guests) {
+    while (std::ssize(shared) < shared_loops(guest)) {
+      const Axis& loop = host.nest.loops[shared.size()].variable;
+      shared.push_back(make_axis(loop.name(), Variable::Role::spatial, loop.extent()));
+    }
+  }
+  const auto build = [&](int id) {
+    return NestBuilder(graph, id, Region::whole(graph[id].shape), placements, {}, shared).build({});
+  };
+  Stmt body = build(root);
+  while (!shared.empty()) {
+    for (const int guest : host.guests) {
+      if (shared_loops(guest) == std::ssize(shared)) body = make_stmt(Block{{body, build(guest)}});
+    }
+    const Axis variable = shared.back();
+    shared.pop_back();
+    body = make_stmt(For{variable, make_zero(i64), variable.extent(), host.nest.loops[shared.size()].kind, body});
+  }
+  return body;
+}
+
+}  // namespace weft

@@ -1,0 +1,86 @@
+#include <weft/compiler/laps.h>
+#include <weft/compiler/llvm/codegen.h>
+#include <weft/compiler/lower.h>
+#include <weft/compiler/passes.h>
+#include <weft/ir/print.h>
+#include <weft/runtime/fail.h>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+namespace weft {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  Stmt (*run)(const Stmt&, const Target&);
+};
+
+constexpr std::string_view first_pass = "loops", last_pass = "memory";
+
+constexpr std::array<Pass, 5> statement_passes = {{
+    {"tighten", tighten_loops},
+    {"partition", partition_loops},
+    {"unroll", unroll_loops},
+    {"vectorize", vectorize_loops},
+    {"merge_stores", merge_stores},
+}};
+
+}  // namespace
+
+Program lower_program(const Schedule& schedule, const Target& target, std::vector<Timing>& timings,
+                      std::string_view last) {
+  Laps laps(timings);
+  Program program = build_program(schedule.graph());
+  laps.finish(first_pass);
+  if (last == first_pass) return program;
+  for (const Pass& pass : statement_passes) {
+    for (Function& function : program.functions) function.body = pass.run(function.body, target);
+    laps.finish(pass.name);
+    if (last == pass.name) return program;
+  }
+  plan_memory(program);
+  laps.finish(last_pass);
+  return program;
+}
+
+std::vector<std::string> pass_names() {
+  std::vector<std::string> names = {std::string(first_pass)};
+  for (const Pass& pass : statement_passes) names.emplace_back(pass.name);
+  names.emplace_back(last_pass);
+  return names;
+}
+
+std::string to_string(const Program& program) {
+  std::string text;
+  for (const Slot& slot : program.slots) {
+    const Storage& storage = *slot.storage;
+    if (storage.scope != Storage::Scope::packed && storage.scope != Storage::Scope::scratch) continue;
+    text += fmt::format("{} {}: {}[{}]{}\n", storage.scope == Storage::Scope::packed ? "packed" : "scratch",
+                        storage.name, name_of(storage.type), to_string(storage.size),
+                        slot.offset.defined() ? " at byte " + to_string(slot.offset) : "");
+  }
+  std::vector<bool> printed(program.functions.size());
+  for (const Call& call : program.calls) {
+    const Function& function = program.functions[call.function];
+    text += fmt::format("{} {}:", call.at_bind ? "bind" : "compute", call.name);
+    text += printed[call.function] ? fmt::format(" as {}\n", function.name) : "\n" + Printer().print(function.body, 1);
+    printed[call.function] = true;
+  }
+  return text;
+}
+
+std::string lower(const Schedule& schedule, const LowerOptions& options) {
+  std::vector<std::string> known = pass_names();
+  known.insert(known.end(), {"llvm", "asm"});
+  if (std::ranges::count(known, options.after) == 0)
+    fail("there is no pass named '{}'. Choose one of: {}.", options.after, fmt::join(known, ", "));
+  std::vector<Timing> timings;
+  const Program program = lower_program(schedule, options.target, timings, options.after);
+  if (options.after == "llvm") return generate(program, options.target, CodeForm::llvm);
+  return options.after == "asm" ? generate(program, options.target, CodeForm::assembly) : to_string(program);
+}
+
+}  // namespace weft

@@ -1,0 +1,204 @@
+#include <weft/compiler/passes.h>
+#include <weft/ir/simplify.h>
+
+#include <algorithm>
+#include <set>
+
+namespace weft {
+namespace {
+
+/// The operations that all versions of a function's code may add up to, roughly. LLVM's time follows it.
+constexpr int64_t code_budget = 2400;
+constexpr size_t most_versions = 5;
+
+bool is_tile(const For& loop) { return loop.kind == LoopKind::unrolled || loop.kind == LoopKind::vectorized; }
+
+/// About how many instructions the statement becomes. Unrolled copies share most of their loads and indices.
+int64_t weight(const Stmt& stmt) {
+  int64_t total = 0;
+  const auto count = [&](const Expr& expr) {
+    visit(expr, [&](const Expr& node) { total += node->reads && as<Operation>(node) != nullptr ? 1 : 0; });
+  };
+  for_each_child(stmt, [&](const Stmt& child) { total += weight(child); }, count);
+  if (as<Store>(stmt) != nullptr) return 1 + std::min<int64_t>(total, 16);
+  const auto* loop = as<For>(stmt);
+  if (loop == nullptr || loop->kind == LoopKind::vectorized) return total;
+  return loop->kind == LoopKind::unrolled ? total * (loop->variable->range.high + 1) : total + 4;
+}
+
+/// A sum that is fixed within one iteration of a loop, and the values at which some test inside changes its answer.
+struct Key {
+  Linear shape;
+  std::set<int64_t> breaks;  ///< a test differs between `break - 1` and `break`
+  int rising = 0;            ///< how many more tests hold for high values than for low ones
+};
+
+/// Finds the tests in a loop's body for which that loop is the innermost one that is not unrolled or vectorized.
+class KeyFinder {
+ public:
+  explicit KeyFinder(const For& loop) : variable_(loop.variable) { scan(loop.body); }
+
+  std::vector<Key> keys;
+
+ private:
+  void scan(const Stmt& stmt) {
+    const auto* loop = as<For>(stmt);
+    if (loop != nullptr) (is_tile(*loop) ? tile_ : deeper_).push_back(loop->variable);
+    const auto in_expr = [&](const Expr& expr) {
+      visit(expr, [&](const Expr& node) {
+        if (node->type == boolean && !node->reads) add(node, as<If>(stmt) != nullptr);
+      });
+    };
+    for_each_child(stmt, [&](const Stmt& child) { scan(child); }, in_expr);
+    if (loop != nullptr) (is_tile(*loop) ? tile_ : deeper_).pop_back();
+  }
+
+  static bool uses(const Expr& expr, const std::vector<Axis>& variables) {
+    return std::ranges::any_of(variables, [&](const Axis& variable) { return depends_on(expr, variable); });
+  }
+
+  /// All values of a sum over a tile; its least and greatest if they are many.
+  static std::set<int64_t> values_of(const Linear& sum) {
+    std::set<int64_t> values = {sum.constant};
+    for (const auto& [atom, coefficient] : sum.terms) {
+      if (atom->range.high - atom->range.low > 256 || values.size() > 256)
+        return {sum.expr()->range.low, sum.expr()->range.high};
+      for (const int64_t value : std::exchange(values, {})) {
+        for (int64_t i = atom->range.low; i <= atom->range.high; ++i) values.insert(value + coefficient * i);
+      }
+    }
+    return values;
+  }
+
+  void add(const Expr& test, bool is_branch) {
+    const auto sum = nonnegative_sum(test);
+    if (!sum || uses(test, deeper_)) return;
+    const auto [outer, inner] = sum->partition([&](const auto& term) { return !uses(term.atom, tile_); });
+    // A branch that is the same for the whole tile costs no more than choosing a version would.
+    if (!depends_on(outer.expr(), variable_) || (is_branch && inner.terms.empty())) return;
+    if (!outer.expr()->range.is_moderate() || !inner.expr()->range.is_moderate()) return;
+    const auto [scale, shape] = outer.scale_and_shape();
+    auto key = std::ranges::find_if(
+        keys, [&, &wanted = shape](const Key& known) { return equal(known.shape.expr(), wanted.expr()); });
+    if (key == keys.end()) key = keys.insert(key, {shape, {}});
+    for (const int64_t value : values_of(inner))
+      key->breaks.insert(scale > 0 ? ceil_div(-value, scale) : floor_div(value, -scale) + 1);
+    key->rising += scale > 0 ? 1 : -1;
+  }
+
+  Axis variable_;
+  std::vector<Axis> tile_;
+  std::vector<Axis> deeper_;
+};
+
+struct Segments {
+  std::vector<Interval> ranges;
+  size_t steady = 0;
+};
+
+/// Cuts the key's range at its breaks, into at most `most` parts.
+Segments cut(const Key& key, const Interval& range, size_t most) {
+  Segments segments{{range}};
+  for (const int64_t at : key.breaks) {
+    if (at <= range.low || at > range.high) continue;
+    segments.ranges.back().high = at - 1;
+    segments.ranges.push_back({at, range.high});
+  }
+  // With a size variable, both ends look endless. Tests are written to hold in the steady state.
+  const auto length = [](const Interval& part) { return std::min<int64_t>(part.high - part.low, 1 << 24); };
+  for (size_t i = 1; i < segments.ranges.size(); ++i) {
+    const int64_t gain = length(segments.ranges[i]) - length(segments.ranges[segments.steady]);
+    if (gain > 0 || (gain == 0 && key.rising > 0)) segments.steady = i;
+  }
+  if (segments.ranges.size() <= most) return segments;
+
+  const Interval steady = segments.ranges[segments.steady];
+  Segments coarse{{steady}, steady.low > range.low ? 1U : 0U};
+  if (steady.low > range.low) coarse.ranges.insert(coarse.ranges.begin(), {range.low, steady.low - 1});
+  if (steady.high < range.high) coarse.ranges.push_back({steady.high + 1, range.high});
+  return coarse;
+}
+
+Stmt partition(const Stmt& stmt, const Facts& facts, int64_t budget);
+
+/// `loop` with its body specialized for each key but those `done`. The result is a sequence of loops.
+class LoopPartitioner {
+ public:
+  static Stmt run(const For& loop, const Facts& outside, int64_t budget) {
+    const Facts facts = facts_inside(loop, outside);
+    const Expr own = loop.variable;
+    for (const Key& key : loop.kind == LoopKind::serial ? KeyFinder(loop).keys : std::vector<Key>{}) {
+      if (!equal(key.shape.expr(), own)) continue;
+      Block loops;
+      for (const auto& [range, share] : versions(key, loop.body, facts, budget)) {
+        For part = loop;
+        part.begin = simplify(max(loop.begin, range.low), outside);
+        part.end = simplify(min(loop.end, range.high + 1), outside);
+        const Facts inside = facts.assuming(key.shape, range);
+        part.body = simplify(loop.body, inside);
+        part.body = branches(part, inside, share, {own});
+        loops.statements.push_back(make_stmt(std::move(part)));
+      }
+      return make_stmt(loops);
+    }
+    For whole = loop;
+    whole.body = branches(loop, facts, budget, {});
+    return make_stmt(std::move(whole));
+  }
+
+ private:
+  /// The ranges of the key that get a version each, with their shares of the budget.
+  static std::vector<std::pair<Interval, int64_t>> versions(const Key& key, const Stmt& body, const Facts& facts,
+                                                            int64_t budget) {
+    const Interval range = facts.bounds(key.shape);
+    const auto affordable = static_cast<size_t>(budget / std::max<int64_t>(weight(body), 1));
+    if (affordable < 1) return {{range, budget}};
+    const auto [ranges, steady] = cut(key, range, std::min(affordable, most_versions));
+    if (ranges.size() == 1) return {{range, budget}};
+    std::vector<std::pair<Interval, int64_t>> result;
+    for (size_t i = 0; i < ranges.size(); ++i)
+      result.emplace_back(ranges[i], budget / (i == steady ? 2 : std::ssize(ranges)));
+    return result;
+  }
+
+  /// The loop's body, as a chain of branches on the keys.
+  static Stmt branches(const For& loop, const Facts& facts, int64_t budget, std::vector<Expr> done) {
+    for (const Key& key : KeyFinder(loop).keys) {
+      const Expr value = key.shape.expr();
+      if (std::ranges::any_of(done, [&](const Expr& other) { return equal(other, value); })) continue;
+      done.push_back(value);
+      Stmt chain;
+      bool lowest = true;
+      for (const auto& [range, share] : versions(key, loop.body, facts, budget)) {
+        const Facts inside = facts.assuming(key.shape, range);
+        For part = loop;
+        part.body = simplify(loop.body, inside);
+        const Stmt version = branches(part, inside, share, done);
+        const Expr reached = make_op(Op::le, boolean, {make_zero(i64), Linear(key.shape).add(-range.low).expr()});
+        chain = std::exchange(lowest, false) ? version : make_stmt(If{reached, version, chain});
+      }
+      return chain;
+    }
+    return partition(loop.body, facts, budget);
+  }
+};
+
+Stmt partition(const Stmt& stmt, const Facts& facts, int64_t budget) {
+  if (const auto* loop = as<For>(stmt)) {
+    if (!is_tile(*loop)) return LoopPartitioner::run(*loop, facts, budget);
+    if (loop->kind == LoopKind::vectorized) return stmt;
+    budget /= loop->variable->range.high + 1;
+  }
+  const auto* branch = as<If>(stmt);
+  return map_children(stmt, [&](const Stmt& child) {
+    return partition(
+        child, branch != nullptr && !branch->loose ? facts.assuming(branch->condition, child == branch->then) : facts,
+        budget);
+  });
+}
+
+}  // namespace
+
+Stmt partition_loops(const Stmt& stmt, const Target& /*target*/) { return partition(stmt, {}, code_budget); }
+
+}  // namespace weft

@@ -1,0 +1,174 @@
+#include <weft/compiler/regions.h>
+#include <weft/ir/quasi_affine.h>
+#include <weft/ir/shape.h>
+#include <weft/ir/simplify.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace weft {
+namespace {
+
+/// The values from `low`, which does not change inside the body, to `low + width`.
+struct Span {
+  Linear low;
+  int64_t width;
+};
+
+struct Reading {
+  Expr access;
+  Facts facts;
+};
+
+class Reads {
+ public:
+  Reads(const Stmt& body, int stage, const Facts& facts) : stage_(stage) { scan(body, facts); }
+
+  const std::vector<Reading>& all() const { return readings_; }
+
+  bool varies(const Expr& expr) const {
+    return expr->reads || std::ranges::any_of(inner_, [&](const Axis& variable) { return depends_on(expr, variable); });
+  }
+
+  /// The span of `index(access)` over all readings.
+  template <class Index>
+  std::optional<Span> span_over_all(const Index& index, const Facts& outside) const {
+    std::optional<Span> total;
+    for (const auto& [access, facts] : readings_) {
+      const auto one = span(simplify(index(access), facts), facts);
+      if (!one) return {};
+      const Interval gap = total ? outside.bounds(Linear(one->low).add(total->low, -1)) : Interval::point(0);
+      if (!gap.is_moderate()) return {};
+      if (!total) total = one;
+      const int64_t shift = std::min<int64_t>(gap.low, 0);
+      total = Span{total->low.add(shift), std::max(total->width, gap.high + one->width) - shift};
+      if (!Interval::point(total->width).is_moderate()) return {};
+    }
+    return total;
+  }
+
+ private:
+  void scan(const Stmt& stmt, const Facts& facts) {
+    if (as<Prefetch>(stmt) != nullptr) return;
+    if (const auto* loop = as<For>(stmt)) inner_.push_back(loop->variable);
+    const auto* branch = as<If>(stmt);
+    std::unordered_set<const Node*> seen;
+    for_each_child(
+        stmt,
+        [&](const Stmt& child) {
+          scan(child, branch != nullptr ? facts.assuming(branch->condition, child == branch->then) : facts);
+        },
+        [&](const Expr& expr) { scan(expr, facts, seen); });
+  }
+
+  void scan(const Expr& expr, const Facts& facts, std::unordered_set<const Node*>& seen) {
+    if (!expr->reads || !seen.insert(expr.operator->()).second) return;
+    if (const auto* access = as<Access>(expr); access != nullptr && access->stage == stage_)
+      readings_.push_back({expr, facts});
+    const bool guards = is_op(expr, Op::select) && !expr->args[0]->reads && is_separable(expr);
+    for (size_t i = 0; i < expr->args.size(); ++i) {
+      std::unordered_set<const Node*> in_arm;
+      if (guards && i > 0 && expr->args[i]->reads) {
+        scan(expr->args[i], facts.assuming(expr->args[0], i == 1), in_arm);
+      } else {
+        scan(expr->args[i], facts, seen);
+      }
+    }
+  }
+
+  std::optional<Span> span(const Expr& index, const Facts& facts) const {
+    const auto [varying, fixed] = Linear::of(index).partition([&](const auto& term) { return varies(term.atom); });
+    Linear low = fixed, bounded;
+    Interval offsets = Interval::point(0);
+    for (const auto& term : varying.terms) {
+      const auto moving = sliding_span(term.atom, facts);
+      if (moving) low.add(moving->low, term.coefficient);
+      if (moving) offsets = offsets + Interval{0, moving->width} * Interval::point(term.coefficient);
+      if (!moving) bounded.terms.push_back(term);
+    }
+    offsets = offsets + facts.bounds(bounded);
+    if (!offsets.is_moderate() || !low.expr()->range.is_moderate()) return {};
+    return Span{low.add(offsets.low), offsets.high - offsets.low};
+  }
+
+  /// For a quotient or a clamp of something that moves with the outer loops.
+  std::optional<Span> sliding_span(const Expr& atom, const Facts& facts) const {
+    const int64_t divisor = constant_divisor(atom, Op::div);
+    const bool clamps = (is_op(atom, Op::min) || is_op(atom, Op::max)) && !varies(atom->args[1]);
+    if ((divisor == 0 && !clamps) || !is_separable(atom)) return {};
+    const auto inner = span(atom->args[0], facts);
+    if (!inner || inner->low.terms.empty()) return {};
+    if (clamps) return Span{Linear::of(simplify(with_args(atom, {inner->low.expr(), atom->args[1]}))), inner->width};
+    const int64_t remainder = std::min(divisor - 1, modulo(inner->low, divisor, {}).expr()->range.high);
+    if (!Interval::point(remainder).is_moderate()) return {};
+    return Span{divide(inner->low, divisor, {}), (remainder + inner->width) / divisor};
+  }
+
+  int stage_;
+  std::vector<Axis> inner_;
+  std::vector<Reading> readings_;
+};
+
+template <class T>
+std::vector<T> slice(const std::vector<T>& all, size_t first, size_t last) {
+  return {all.begin() + static_cast<ptrdiff_t>(first), all.begin() + static_cast<ptrdiff_t>(last + 1)};
+}
+
+std::optional<Region::Band> band_of(const Reads& reads, const Region& box, const Shape& shape, const Facts& facts) {
+  size_t first = shape.size(), last = 0;
+  for (const Reading& reading : reads.all()) {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      for (const auto& term : Linear::of(reading.access->args[axis]).terms) {
+        if (!(is_op(term.atom, Op::div) || is_op(term.atom, Op::mod)) || !reads.varies(term.atom)) continue;
+        first = std::min(first, axis);
+        last = std::max(last, axis);
+      }
+    }
+  }
+  if (first >= last) return {};
+  const auto position = [&](const Expr& access) {
+    return flatten(slice(access->args, first, last), slice(shape, first, last));
+  };
+  const auto span = reads.span_over_all(position, facts);
+  if (!span || span->width + 1 >= element_count(slice(box.extents, first, last)).as_integer().value_or(0)) return {};
+  return Region::Band{first, last, span->low.expr(), Linear(span->low).add(span->width).expr()};
+}
+
+}  // namespace
+
+Region Region::whole(const Shape& shape) { return {std::vector<Expr>(shape.size(), make_zero(i64)), shape}; }
+
+std::vector<Expr> Region::guards(const std::vector<Expr>& indices, const Shape& shape) const {
+  std::vector<Expr> conditions;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (mins[axis].as_integer() == 0 && extents[axis].same_as(shape[axis])) continue;
+    conditions.insert(conditions.end(), {0 <= indices[axis], indices[axis] < shape[axis]});
+  }
+  if (band) {
+    const Expr position = flatten(slice(indices, band->first, band->last), slice(shape, band->first, band->last));
+    conditions.insert(conditions.end(), {band->low <= position, position <= band->high});
+  }
+  return conditions;
+}
+
+std::optional<Region> region_read(const Stmt& body, int stage, const Shape& shape, const Facts& facts) {
+  const Reads reads(body, stage, facts);
+  if (reads.all().empty()) return {};
+  Region region = Region::whole(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    auto span = reads.span_over_all([&](const Expr& access) { return access->args[axis]; }, facts);
+    // A loop over a size variable spans all that the variable might be.
+    const int64_t extent = shape[axis].as_integer().value_or(int64_t{1} << 16);
+    if (span && span->low.terms.empty() && shape[axis].as_integer()) {
+      const Interval inside = intersect({0, extent - 1}, {span->low.constant, span->low.constant + span->width});
+      span = Span{{{}, inside.low}, inside.high - inside.low};
+    }
+    if (!span || span->width + 1 >= extent) continue;
+    region.mins[axis] = span->low.expr();
+    region.extents[axis] = make_integer(i64, span->width + 1);
+  }
+  region.band = band_of(reads, region, shape, facts);
+  return region;
+}
+
+}  // namespace weft
