@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace weft::cli {
+
+/// The command line. Each subcommand reads the part that it declares in main.cpp.
+struct Arguments {
+  std::string source;
+  std::string case_glob = "*";
+  std::vector<std::string> inputs;
+
+  std::string target = "native";
+  int threads = 0;
+  bool inexact = true;
+
+  std::string output;
+  std::string engine = "jit";
+  std::string stage;
+  bool json = false;
+  bool speedup = false;
+  bool profile = false;
+  double seconds = 0.3;
+};
+
+}  // namespace weft::cli

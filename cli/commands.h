@@ -1,0 +1,12 @@
+#pragma once
+
+#include <weft/cli/arguments.h>
+
+/// The subcommands, a file each. They report failure by throwing.
+namespace weft::cli {
+
+void run(const Arguments& arguments);
+void bench(const Arguments& arguments);
+void show(const Arguments& arguments);
+
+}  // namespace weft::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <weft/cli/arguments.h>
+#include <weft/compiler/kernel.h>
+#include <weft/ops/workload.h>
+
+#include <vector>
+
+namespace weft::cli {
+
+/// The schedule that the command line asks for.
+Schedule choose_schedule(const Workload& workload, const Arguments& arguments);
+
+/// Compiles for `--target`, which this machine must be able to run.
+Kernel compile_to_run(const Schedule& schedule, const Workload& workload, const Arguments& arguments);
+
+/// A kernel with its parameters bound, and the buffers that are left to pass to it.
+struct Call {
+  Kernel kernel;
+  std::vector<Buffer> inputs;
+};
+
+/// `buffers` has one for each input of `kernel`.
+Call bind_parameters(const Kernel& kernel, const std::vector<Buffer>& buffers);
+
+}  // namespace weft::cli

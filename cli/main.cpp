@@ -1,0 +1,114 @@
+#include <weft/cli/commands.h>
+#include <weft/compiler/kernel.h>
+#include <weft/compiler/lower.h>
+#include <weft/runtime/error.h>
+#include <weft/runtime/limits.h>
+#include <weft/runtime/threads.h>
+
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+#include <cstdio>
+#include <iostream>
+
+namespace weft::cli {
+namespace {
+
+constexpr int exit_error = 1;
+constexpr int exit_usage = 2;
+
+/// A subcommand that compiles the cases of a source.
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& description,
+                      void (*action)(const Arguments&), Arguments& arguments) {
+  CLI::App& command = *app.add_subcommand(name, description);
+  command.add_option("SOURCE", arguments.source, "A workload file")->required();
+  command.add_option("--case", arguments.case_glob, "Only the cases whose names match")->option_text("GLOB");
+  command.add_option("--threads", arguments.threads, "Threads to use (default: every core)")
+      ->check(CLI::Range(1, limits::threads))
+      ->option_text("N");
+  command.add_option("--target", arguments.target, "A CPU by LLVM's name for it (default: this machine)")
+      ->option_text("CPU");
+  command.add_flag_callback("--exact", [&] { arguments.inexact = false; }, "No inexact algorithms, such as Winograd's");
+  command.callback([action, &arguments] {
+    set_thread_count(arguments.threads);
+    target_named(arguments.target);  // a wrong name fails here, not once for each case
+    action(arguments);
+  });
+  return command;
+}
+
+void add_inputs(CLI::App& command, Arguments& arguments) {
+  command.add_option("--input", arguments.inputs, "A .npy file, once for each input in order (default: random data)")
+      ->allow_extra_args(false)
+      ->option_text("FILE");
+}
+
+void add_seconds(CLI::App& command, Arguments& arguments, const std::string& description) {
+  const auto in_range = [](const std::string& text) {
+    const double seconds = std::strtod(text.c_str(), nullptr);
+    return seconds > 0 && seconds <= 1e7 ? "" : text + " is not a number of seconds above 0 and up to 1e7";
+  };
+  command.add_option("--seconds", arguments.seconds, description)->check(in_range)->option_text("N");
+}
+
+void add_run(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_command(app, "run", "Compute one case and save its outputs", run, arguments);
+  command.preparse_callback([&](size_t) { arguments.inexact = false; });
+  command.add_flag("--inexact", arguments.inexact, "Allow them; run alone is exact by default")->excludes("--exact");
+  add_inputs(command, arguments);
+  command.add_option("--output-dir", arguments.output, "Where to write output_0.npy, ...")->required();
+  command.add_option("--engine", arguments.engine, "What computes it (default: jit)")
+      ->check(CLI::IsMember({"jit", "interpreter"}));
+}
+
+void add_bench(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_command(app, "bench", "Compile, verify and time each case", bench, arguments);
+  add_inputs(command, arguments);
+  add_seconds(command, arguments, "How long to time each case (default: 0.3)");
+  command.add_flag("--json", arguments.json, "Print a JSON object a line");
+  command.add_flag("--speedup", arguments.speedup, "Also time the unscheduled loops");
+  command.add_flag("--profile", arguments.profile, "Also time each root stage and each compiler pass");
+}
+
+void add_show(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_command(app, "show", "Print each case at a stage of compilation", show, arguments);
+  std::vector<std::string> stages = {"definition", "schedule"};
+  std::ranges::copy(pass_names(), std::back_inserter(stages));
+  stages.insert(stages.end(), {"llvm", "asm"});
+  command.add_option("--stage", arguments.stage, "What to print")->required()->check(CLI::IsMember(stages));
+}
+
+int execute(int count, char** words) {
+  CLI::App app("A tensor-expression compiler: from formulas to verified machine code.", "weft");
+  app.set_version_flag("--version", "weft " WEFT_VERSION);
+  app.require_subcommand(0, 1);  // with a minimum of 1, a misspelt name would be reported as a missing one
+  Arguments arguments;
+  add_run(app, arguments);
+  add_bench(app, arguments);
+  add_show(app, arguments);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : exit_usage;
+  }
+  if (app.get_subcommands().empty()) {
+    std::cerr << "A subcommand is required.\n" << app.help();
+    return exit_usage;
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw Error("cannot write to standard output");
+  return 0;
+}
+
+}  // namespace
+}  // namespace weft::cli
+
+int main(int count, char** words) {
+  try {
+    return weft::cli::execute(count, words);
+  } catch (const std::bad_alloc&) {
+    std::cerr << "weft: out of memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << "weft: " << error.what() << '\n';
+  }
+  return weft::cli::exit_error;
+}

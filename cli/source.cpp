@@ -1,0 +1,66 @@
+#include <weft/cli/source.h>
+#include <weft/ir/definition.h>
+#include <weft/runtime/fail.h>
+#include <weft/runtime/npy.h>
+
+#include <fmt/format.h>
+
+namespace weft::cli {
+namespace {
+
+Buffer read_input(const std::string& path, const Tensor& input) {
+  Buffer buffer = read_npy(path, input.type());
+  if (buffer.shape() != input.extents()) {
+    fail("'{}' has shape [{}], but input '{}' has shape [{}]", path, fmt::join(buffer.shape(), ", "), input.name(),
+         fmt::join(input.extents(), ", "));
+  }
+  return buffer;
+}
+
+}  // namespace
+
+std::vector<Entry> open_source(const Arguments& arguments) {
+  std::vector<Entry> entries;
+  for (const WorkloadLine& line : read_workloads(arguments.source, arguments.case_glob)) {
+    entries.push_back({line.name, [line] { return Case{build_workload(line)}; }});
+  }
+  return entries;
+}
+
+Case only_case(const Arguments& arguments) {
+  const std::vector<Entry> entries = open_source(arguments);
+  if (entries.size() > 1) {
+    fail("{} cases of '{}' are selected ('{}', '{}'{}); choose exactly one with --case", entries.size(),
+         arguments.source, entries[0].name, entries[1].name, entries.size() > 2 ? ", ..." : "");
+  }
+  return entries.front().build();
+}
+
+std::vector<Buffer> input_buffers(const Case& chosen, const Arguments& arguments) {
+  const auto in_source = [&](const Tensor& input) {
+    return input->kind == Definition::Kind::parameter && !chosen.parameter_values.empty();
+  };
+  std::vector<std::string> wanted;
+  for (const Tensor& input : chosen.inputs) {
+    if (!in_source(input)) wanted.push_back(input.name());
+  }
+  if (!arguments.inputs.empty() && arguments.inputs.size() != wanted.size()) {
+    fail("'{}' takes {} input{} ({}), but --input gave {}", chosen.name, wanted.size(), wanted.size() == 1 ? "" : "s",
+         fmt::join(wanted, ", "), arguments.inputs.size());
+  }
+
+  std::vector<Buffer> buffers;
+  auto value = chosen.parameter_values.begin();
+  auto file = arguments.inputs.begin();
+  for (const Tensor& input : chosen.inputs) {
+    if (in_source(input)) {
+      buffers.push_back(*value++);
+    } else {
+      buffers.push_back(arguments.inputs.empty() ? random_buffer(input, buffers.size() + 1)
+                                                 : read_input(*file++, input));
+    }
+  }
+  return buffers;
+}
+
+}  // namespace weft::cli

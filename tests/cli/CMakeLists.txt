@@ -1,0 +1,7 @@
+if(NOT TARGET weft_command)
+  return()
+endif()
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+weft_add_test(cli_tests ${sources})
+add_dependencies(cli_tests weft_command)
+target_compile_definitions(cli_tests PRIVATE WEFT_COMMAND="$<TARGET_FILE:weft_command>")
