@@ -70,7 +70,7 @@ class Comparison:
             environment = {"OMP_NUM_THREADS": str(self.threads), "OMP_PROC_BIND": "spread"}
             environment |= {"ONEDNN_MAX_CPU_ISA": "AVX2"} if self.options.avx2 else {}
         elif name == "halide":
-            command.append(str(self.options.halide_cache))
+            command += [str(self.options.halide_cache), str(self.options.halide_beam)]
             environment = {"HL_NUM_THREADS": str(self.threads)}
         side = Side(name, command, environment)
         self.stack.callback(side.close)
@@ -192,6 +192,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--avx2", action="store_true", help="hold every side to AVX2, which rules out onnxruntime")
     parser.add_argument("--rounds", type=int, default=7, help="turns that each side gets (default: 7)")
     parser.add_argument("--seconds", type=float, default=0.03, help="of each turn (default: 0.03)")
+    parser.add_argument("--halide-beam", type=int, default=32, metavar="N", help="of Adams2019 (default: its own, 32)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write all figures here")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw an SVG chart")
     parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)

@@ -1,5 +1,6 @@
 // The same definition through the Halide bridge, with a variant for each of Halide's CPU autoschedulers. They take
-// seconds to minutes, so compiled pipelines are kept in the folder that the first argument names.
+// seconds to minutes, so compiled pipelines are kept in the folder that the first argument names. The second is
+// the width of Adams2019's search.
 
 #include <weft/interop/halide.h>
 #include <weft/runtime/fail.h>
@@ -51,14 +52,14 @@ void link(const std::string& object, const std::string& library) {
   if (status != 0) fail("cc cannot link '{}'", object);
 }
 
-void compile(const Workload& workload, const Halide::Target& target, const std::string& scheduler,
+void compile(const Workload& workload, const Halide::Target& target, const Halide::AutoschedulerParams& scheduler,
              const fs::path& library) {
   const HalidePipeline translated = to_halide(workload.outputs, workload.inputs, {.strict_floats = false});
   for (size_t i = 0; i < workload.inputs.size(); ++i) fix_layout(translated.inputs[i], workload.inputs[i]);
   for (size_t i = 0; i < workload.outputs.size(); ++i)
     fix_layout(translated.outputs[i].output_buffer(), workload.outputs[i]);
   Halide::Pipeline pipeline(translated.outputs);
-  pipeline.apply_autoscheduler(target, {scheduler, {{"parallelism", std::to_string(thread_count())}}});
+  pipeline.apply_autoscheduler(target, scheduler);
 
   const std::string draft = fmt::format("{}.{}", library.string(), getpid());
   pipeline.compile_to_object(draft + ".o", {translated.inputs.begin(), translated.inputs.end()}, "pipeline", target);
@@ -86,16 +87,19 @@ Variant load(const std::string& scheduler, const fs::path& library, const Worklo
   return {scheduler, run, outputs};
 }
 
-Prepared prepare(const Request& request, const fs::path& cache) {
+Prepared prepare(const Request& request, const fs::path& cache, const std::string& beam) {
   const Workload workload = build_case(request.line);
   const Halide::Target target = target_for(request);
   const std::string key =
       fmt::format("{} {} {} {}", version, target.to_string(), thread_count(), to_string(workload.outputs));
   Prepared prepared;
-  for (const std::string scheduler : {"Adams2019", "Mullapudi2016", "Li2018"}) {
+  for (const std::string name : {"Adams2019", "Mullapudi2016", "Li2018"}) {
+    Halide::AutoschedulerParams parameters(name, {{"parallelism", std::to_string(thread_count())}});
+    if (name == "Adams2019") parameters.extra["beam_size"] = beam;
+    const std::string scheduler = name == "Adams2019" ? name + "-beam" + beam : name;
     const fs::path library = cache / fmt::format("{:016x}.{}.so", std::hash<std::string>()(key), scheduler);
     try {
-      if (!fs::exists(library)) compile(workload, target, scheduler, library);
+      if (!fs::exists(library)) compile(workload, target, parameters, library);
       prepared.variants.push_back(load(scheduler, library, workload, request));
     } catch (const Halide::Error& error) {
       std::cerr << scheduler << " gives up on " << request.line.at("name") << ": " << error.what() << '\n';
@@ -109,10 +113,10 @@ Prepared prepare(const Request& request, const fs::path& cache) {
 
 int main(int count, char** words) {
   using namespace weft::benchmark;
-  if (count != 2) return 2;
+  if (count != 3) return 2;
   for (const char* plugin : {"adams2019", "mullapudi2016", "li2018"}) {
     Halide::load_plugin(fmt::format("{}/libautoschedule_{}.so", WEFT_HALIDE_PLUGINS, plugin));
   }
   std::filesystem::create_directories(words[1]);
-  serve(version, [&](const Request& request) { return prepare(request, words[1]); });
+  serve(version, [&](const Request& request) { return prepare(request, words[1], words[2]); });
 }
