@@ -1,0 +1,225 @@
+#include <weft/interop/onnx/node.h>
+#include <weft/ir/definition.h>
+#include <weft/ops/operands.h>
+#include <weft/runtime/fail.h>
+
+#include <numbers>
+
+namespace weft::importer {
+namespace {
+
+using Elements = const std::vector<Expr>&;
+using Unary = std::function<Expr(const Expr&)>;
+
+Outputs map(const Node& n, const Unary& formula) {
+  return elementwise(n.name, {n.input(0)}, [&](Elements x) { return formula(x[0]); });
+}
+
+/// For formulas of several steps, which 16-bit floats take in float32.
+Outputs map_floats(const Node& n, const Unary& formula) {
+  check_float("the input", n.input(0));
+  return map(n, [&](const Expr& x) { return cast(x.type(), formula(widen(x))); });
+}
+
+template <Expr (*Formula)(const Expr&)>
+Outputs unary(Node& n) {
+  return map(n, Formula);
+}
+
+/// Before opset 7, `axis` says where the second operand's axes start among the first's.
+Tensor aligned(const Node& n, const Tensor& operand, int64_t axis) {
+  Shape shape = operand.shape();
+  const auto trailing = n.input(0).rank() - static_cast<int64_t>(axis_in(axis, n.input(0).rank()));
+  if (trailing > operand.rank()) shape.resize(trailing, 1);
+  return reshaped(n.name + ".aligned", operand, shape);
+}
+
+template <Expr (*Formula)(const Expr&, const Expr&)>
+Outputs binary(Node& n) {
+  const Tensor b = n.has("axis") ? aligned(n, n.input(1), n.integer("axis", 0)) : n.input(1);
+  return elementwise(n.name, {n.input(0), b}, [](Elements x) { return Formula(x[0], x[1]); });
+}
+
+template <Expr (*Formula)(const Expr&, const Expr&), bool Mean = false>
+Outputs variadic(Node& n) {
+  for (const Tensor& operand : n.inputs()) check_type("every input", operand, n.input(0).type());
+  return elementwise(n.name, n.inputs(), [](Elements x) {
+    Expr result = widen(x[0]);
+    for (size_t i = 1; i < x.size(); ++i) result = Formula(result, widen(x[i]));
+    return cast(x[0].type(), Mean ? result / std::ssize(x) : result);
+  });
+}
+
+/// ONNX rounds integer quotients toward zero.
+Expr divide(const Expr& a, const Expr& b) {
+  if (!is_signed_integer(a.type())) return a / b;
+  return select(a % b != 0 && (a < 0) != (b < 0), a / b + 1, a / b);
+}
+
+Expr truncated_remainder(const Expr& a, const Expr& b) {
+  if (is_float(a.type())) fail<DefinitionError>("type {} is not supported", name_of(a.type()));
+  return a - divide(a, b) * b;
+}
+
+Expr power(const Expr& base, const Expr& exponent) {
+  const DType type = is_float(base.type()) ? sum_type(base.type()) : f64;
+  const Expr value = pow(cast(type, base), cast(type, exponent));
+  if (is_float(base.type())) return cast(base.type(), value);
+  // `pow` may fall just short of a whole number, which the cast would truncate.
+  return cast(base.type(), select(abs(value - round(value)) <= abs(value) * 1e-13, round(value), value));
+}
+
+Outputs convert_pow(Node& n) {
+  const auto& table = n.input(1)->table;
+  if (table && table->rank() == 0 && table->get(0) == 2) return map(n, [](const Expr& x) { return x * x; });
+  return binary<power>(n);
+}
+
+/// exp(x) - 1 for x <= 0, without cancellation near 0.
+Expr exp_minus_one(const Expr& x) {
+  const Expr t = tanh(x * 0.5);
+  return 2 * t / (1 - t);
+}
+
+/// log(1 + exp(x)). The quotient undoes the rounding of 1 + e.
+Expr softplus(const Expr& x) {
+  const Expr e = exp(-abs(x));
+  const Expr u = 1 + e;
+  return max(x, 0) + select(u == 1, e, log(u) * e / (u - 1));
+}
+
+Expr hard_sigmoid(const Expr& x, double alpha, double beta) { return clamp(x * alpha + beta, 0, 1); }
+
+Expr gelu(const Expr& x, bool approximate) {
+  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
+  return 0.5 * x * (1 + (approximate ? tanh(sqrt2 * inv_sqrtpi * (x + 0.044715 * x * x * x)) : erf(x * (1 / sqrt2))));
+}
+
+Expr sign(const Expr& x) {
+  const Expr below = is_unsigned_integer(x.type()) ? x : select(x < 0, -1, x);
+  return select(x > 0, 1, below);
+}
+
+Outputs convert_clip(Node& n) {
+  return map(n, [&](Expr x) {
+    if (n.has("min") || n.given(1)) x = max(x, n.given(1) ? n.scalar(1) : Expr(n.real("min", 0)));
+    if (n.has("max") || n.given(2)) x = min(x, n.given(2) ? n.scalar(2) : Expr(n.real("max", 0)));
+    return x;
+  });
+}
+
+Outputs convert_prelu(Node& n) {
+  const bool by_channel = n.opset < 7 && n.input(1).rank() == 1 && n.input(0).rank() > 1;
+  return elementwise(n.name, {n.input(0), by_channel ? aligned(n, n.input(1), 1) : n.input(1)},
+                     [](Elements x) { return select(x[0] < 0, x[0] * x[1], x[0]); });
+}
+
+Outputs cast_to(const Node& n, DType type) {
+  if (type == n.input(0).type()) return n.input(0);
+  return map(n, [&](const Expr& x) { return cast(type, x); });
+}
+
+Outputs convert_cast(Node& n) {
+  const auto type = element_type(n.integer("to", 0));
+  if (!type) fail<DefinitionError>("attribute 'to' is missing");
+  return cast_to(n, *type);
+}
+
+Outputs convert_dropout(Node& n) {
+  if (n.known_integers(2) == std::vector<int64_t>{1} && n.known_reals(1) != std::vector{0.0}) {
+    fail<DefinitionError>("training_mode is not supported");
+  }
+  const Tensor& x = n.input(0);
+  const Expr kept = cast(n.opset < 10 ? x.type() : boolean, true);
+  return std::vector{x, compute(n.name + ".mask", x.shape(), [&](const Indices&) { return kept; })};
+}
+
+}  // namespace
+
+std::vector<Converter> elementwise_converters() {
+  const std::vector<std::string_view> legacy = {"axis", "broadcast"};
+  using X = const Expr&;
+  // clang-format off
+  return {
+      {"Abs", 1, {}, unary<abs>},
+      {"Ceil", 1, {}, unary<ceil>},
+      {"Cos", 1, {}, unary<cos>},
+      {"Erf", 1, {}, unary<erf>},
+      {"Exp", 1, {}, unary<exp>},
+      {"Floor", 1, {}, unary<floor>},
+      {"Log", 1, {}, unary<log>},
+      {"Neg", 1, {}, unary<operator- >},
+      {"Not", 1, {}, unary<operator!>},
+      {"Reciprocal", 1, {}, [](Node& n) { return map_floats(n, [](X x) { return 1 / x; }); }},
+      {"Round", 1, {}, unary<round>},
+      {"Sign", 1, {}, unary<sign>},
+      {"Sin", 1, {}, unary<sin>},
+      {"Sqrt", 1, {}, unary<sqrt>},
+
+      {"Add", 2, legacy, binary<operator+>},
+      {"Sub", 2, legacy, binary<operator- >},
+      {"Mul", 2, legacy, binary<operator*>},
+      {"Div", 2, legacy, binary<divide>},
+      {"Mod", 2, {"fmod"}, [](Node& n) { return n.flag("fmod") ? binary<truncated_remainder>(n) : binary<(operator%)>(n); }},
+      {"Pow", 2, legacy, convert_pow},
+      {"Equal", 2, legacy, binary<operator==>},
+      {"Greater", 2, legacy, binary<(operator>)>},
+      {"GreaterOrEqual", 2, {}, binary<(operator>=)>},
+      {"Less", 2, legacy, binary<(operator<)>},
+      {"LessOrEqual", 2, {}, binary<(operator<=)>},
+      {"And", 2, legacy, binary<operator&&>},
+      {"Or", 2, legacy, binary<operator||>},
+      {"Xor", 2, legacy, binary<operator^>},
+      {"Max", Converter::any, {}, variadic<max>},
+      {"Min", Converter::any, {}, variadic<min>},
+      {"Sum", Converter::any, {}, variadic<operator+>},
+      {"Mean", Converter::any, {}, variadic<operator+, true>},
+      {"Where", 3, {}, [](Node& n) -> Outputs {
+         return elementwise(n.name, {n.input(0), n.input(1), n.input(2)}, [](Elements x) { return select(x[0], x[1], x[2]); });
+       }},
+
+      {"Celu", 1, {"alpha"}, [](Node& n) {
+         const double alpha = n.real("alpha", 1);
+         return map_floats(n, [&](X x) { return select(x > 0, x, alpha * exp_minus_one(x / alpha)); });
+       }},
+      {"Clip", 3, {"max", "min"}, convert_clip},
+      {"Elu", 1, {"alpha"}, [](Node& n) {
+         return map_floats(n, [&](X x) { return select(x < 0, n.real("alpha", 1) * exp_minus_one(x), x); });
+       }},
+      {"Gelu", 1, {"approximate=none|tanh"}, [](Node& n) {
+         return map_floats(n, [&](X x) { return gelu(x, n.text("approximate", "none") == "tanh"); });
+       }},
+      {"HardSigmoid", 1, {"alpha", "beta"}, [](Node& n) {
+         return map_floats(n, [&](X x) { return hard_sigmoid(x, n.real("alpha", 0.2), n.real("beta", 0.5)); });
+       }},
+      {"HardSwish", 1, {}, [](Node& n) { return map_floats(n, [](X x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }); }},
+      {"LeakyRelu", 1, {"alpha"}, [](Node& n) {
+         return map_floats(n, [&](X x) { return select(x < 0, x * n.real("alpha", 0.01), x); });
+       }},
+      {"Mish", 1, {}, [](Node& n) { return map_floats(n, [](X x) { return x * tanh(softplus(x)); }); }},
+      {"PRelu", 2, {}, convert_prelu},
+      {"Relu", 1, {}, [](Node& n) { return map(n, [](X x) { return max(x, 0); }); }},
+      {"Selu", 1, {"alpha", "gamma"}, [](Node& n) {
+         const double alpha = n.real("alpha", 1.6732632423543772);
+         const double gamma = n.real("gamma", 1.0507009873554805);
+         return map_floats(n, [&](X x) { return gamma * select(x > 0, x, alpha * exp_minus_one(x)); });
+       }},
+      {"Sigmoid", 1, {}, unary<sigmoid>},
+      {"Softplus", 1, {}, [](Node& n) { return map_floats(n, softplus); }},
+      {"Softsign", 1, {}, [](Node& n) { return map_floats(n, [](X x) { return x / (1 + abs(x)); }); }},
+      {"Swish", 1, {"alpha"}, [](Node& n) { return map_floats(n, [&](X x) { return x * sigmoid(x * n.real("alpha", 1)); }); }},
+      {"Tanh", 1, {}, unary<tanh>},
+      {"ThresholdedRelu", 1, {"alpha"}, [](Node& n) {
+         return map_floats(n, [&](X x) { return select(x > n.real("alpha", 1), x, 0); });
+       }},
+
+      // `saturate` and `round_mode` concern only the 8-bit floats.
+      {"Cast", 1, {"round_mode", "saturate", "to"}, convert_cast},
+      {"CastLike", 2, {"round_mode", "saturate"}, [](Node& n) { return cast_to(n, n.input(1).type()); }},
+      {"Dropout", 3, {"is_test", "ratio", "seed"}, convert_dropout},
+      {"Identity", 1, {}, [](Node& n) -> Outputs { return n.input(0); }},
+  };
+  // clang-format on
+}
+
+}  // namespace weft::importer

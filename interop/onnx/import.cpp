@@ -1,0 +1,294 @@
+#include <weft/interop/onnx.h>
+#include <weft/interop/onnx/node.h>
+#include <weft/ir/definition.h>
+#include <weft/ops/operands.h>
+#include <weft/runtime/fail.h>
+
+#include <algorithm>
+#include <set>
+
+namespace weft {
+namespace importer {
+namespace {
+
+const Converter* converter_for(std::string_view op) {
+  static const auto converters = [] {
+    std::map<std::string_view, Converter> all;
+    for (const auto family :
+         {elementwise_converters, layer_converters, rearranging_converters, resize_converters, shape_converters}) {
+      for (const Converter& converter : family()) all.emplace(converter.op, converter);
+    }
+    return all;
+  }();
+  const auto found = converters.find(op);
+  return found == converters.end() ? nullptr : &found->second;
+}
+
+/// What stands in the way of the attribute, if anything.
+std::optional<std::string> attribute_problem(const Converter& converter, const std::string& name,
+                                             const Attribute& value) {
+  for (const std::string_view known : converter.attributes) {
+    if (known == name) return std::nullopt;
+    if (!known.starts_with(name + "=")) continue;
+    const std::string_view choices = known.substr(name.size() + 1);
+    std::string word = "of another type";
+    if (const auto* text = std::get_if<std::string>(&value)) word = *text;
+    if (const auto* integer = std::get_if<int64_t>(&value)) word = std::to_string(*integer);
+    if (word.find('|') == std::string::npos &&
+        fmt::format("|{}|", choices).find("|" + word + "|") != std::string::npos) {
+      return std::nullopt;
+    }
+    return fmt::format("{} {} is not supported, only {}", name, word, choices);
+  }
+  return fmt::format("attribute '{}' is not supported", name);
+}
+
+bool fits(const std::vector<FileValue::Dimension>& declared, const std::vector<int64_t>& shape) {
+  return std::ranges::equal(declared, shape, [](const FileValue::Dimension& dimension, int64_t extent) {
+    return !std::holds_alternative<int64_t>(dimension) || std::get<int64_t>(dimension) == extent;
+  });
+}
+
+/// "float32 [batch, 3]", as far as it is stated.
+std::string declaration(const FileValue& value) {
+  std::string shape;
+  for (const auto& dimension : value.shape.value_or(std::vector<FileValue::Dimension>())) {
+    const auto* extent = std::get_if<int64_t>(&dimension);
+    shape +=
+        (shape.empty() ? "" : ", ") + (extent != nullptr ? std::to_string(*extent) : std::get<std::string>(dimension));
+  }
+  return fmt::format("{}{}", value.type ? name_of(*value.type) : "a tensor", value.shape ? " [" + shape + "]" : "");
+}
+
+bool agrees(const FileValue& declared, DType type, const std::vector<int64_t>& shape) {
+  return declared.type.value_or(type) == type && (!declared.shape || fits(*declared.shape, shape));
+}
+
+class Importer {
+ public:
+  Importer(ModelFile file, const OnnxOptions& options) : file_(std::move(file)), dimensions_(options.dimensions) {
+    bind_dimensions(options.inputs);
+    for (size_t i = 0; i < file_.inputs.size(); ++i) {
+      attempt(fmt::format("input '{}'", file_.inputs[i].name),
+              [&] { declare(file_.inputs[i], i < options.inputs.size() ? &options.inputs[i] : nullptr); });
+    }
+    for (const auto& [name, buffer] : file_.initializers) values_[name] = {known_.weights(name, buffer), true};
+    for (const auto& [name, type] : file_.unsupported) values_[name] = {};
+    for (const FileValue& output : file_.outputs) ++readers_[output.name];
+    for (const FileNode& node : file_.nodes) {
+      for (const std::string& name : node.inputs) ++readers_[name];
+    }
+  }
+
+  OnnxModel run() {
+    for (size_t i = 0; i < file_.nodes.size(); ++i) import_node(file_.nodes[i], i);
+    if (file_.outputs.empty()) problems_.emplace_back("the graph has no outputs");
+    for (const FileValue& output : file_.outputs)
+      attempt(fmt::format("output '{}'", output.name), [&] { expose(output); });
+    if (!problems_.empty()) {
+      std::string list;
+      for (const std::string& problem : problems_) list += "\n  " + problem;
+      fail("cannot import the model:{}", list);
+    }
+    for (const Tensor& tensor : definitions_of(model_.outputs)) {
+      if (tensor->kind != Definition::Kind::parameter) continue;
+      model_.inputs.push_back(tensor);
+      model_.parameters.push_back(known_.of(tensor));
+    }
+    return std::move(model_);
+  }
+
+ private:
+  /// Notes an error and goes on, so that one message can list them all.
+  void attempt(const std::string& place, const std::function<void()>& action) {
+    try {
+      action();
+    } catch (const InternalError&) {
+      throw;
+    } catch (const Error& error) {
+      problems_.push_back(place + ": " + error.what());
+    }
+  }
+
+  void bind_dimensions(const std::vector<Buffer>& given) {
+    if (given.size() > file_.inputs.size())
+      fail("the model has {} inputs, but {} are given", file_.inputs.size(), given.size());
+    std::set<std::string> symbols;
+    for (size_t i = 0; i < file_.inputs.size(); ++i) {
+      const FileValue& input = file_.inputs[i];
+      if (i < given.size() && !agrees(input, given[i].type(), given[i].shape())) {
+        fail("input '{}' is {}, but the one given is {} {}", input.name, declaration(input), name_of(given[i].type()),
+             describe(given[i].shape()));
+      }
+      for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+        const auto* symbol = std::get_if<std::string>(&(*input.shape)[axis]);
+        if (symbol == nullptr) continue;
+        symbols.insert(*symbol);
+        if (i >= given.size()) continue;
+        const int64_t extent = given[i].shape()[axis];
+        if (const int64_t bound = dimensions_.emplace(*symbol, extent).first->second; bound != extent) {
+          fail("dimension '{}' is {}, but {} on axis {} of input '{}'", *symbol, bound, extent, axis, input.name);
+        }
+      }
+    }
+    for (const auto& [symbol, extent] : dimensions_) {
+      if (symbols.contains(symbol)) continue;
+      std::string list;
+      for (const std::string& known : symbols) list += (list.empty() ? "" : ", ") + known;
+      fail("the model has no symbolic dimension '{}'; it has {}", symbol, list.empty() ? "none" : list);
+    }
+  }
+
+  Shape declared_shape(const FileValue& input) const {
+    if (!input.shape) fail("the model does not state its shape, so it must be given");
+    Shape shape;
+    for (const auto& dimension : *input.shape) {
+      const auto* symbol = std::get_if<std::string>(&dimension);
+      if (symbol != nullptr && !dimensions_.contains(*symbol)) {
+        fail("it is {}, and dimension '{}' has no value: give the input or the dimension", declaration(input), *symbol);
+      }
+      shape.emplace_back(symbol != nullptr ? dimensions_.at(*symbol) : std::get<int64_t>(dimension));
+    }
+    return shape;
+  }
+
+  void declare(const FileValue& input, const Buffer* given) {
+    if (!values_.emplace(input.name, Value{}).second) fail("it is declared twice");
+    if (!input.type) fail("type {} is not supported", file_.unsupported.at(input.name));
+    const Shape shape = given != nullptr ? Shape(given->shape().begin(), given->shape().end()) : declared_shape(input);
+    const Tensor tensor = placeholder(input.name, *input.type, shape);
+    if (given != nullptr) known_.add(tensor, *given);
+    values_[input.name] = {tensor};
+    model_.inputs.push_back(tensor);
+  }
+
+  /// All that can be found wrong with a node even when its inputs could not be imported.
+  std::vector<std::string> problems_of(const FileNode& node, const Converter* converter) const {
+    std::vector<std::string> problems;
+    if (converter == nullptr) {
+      problems.emplace_back("the operator is not supported");
+    } else {
+      problems = node.problems;
+      for (const auto& [name, value] : node.attributes) {
+        if (auto problem = attribute_problem(*converter, name, value)) problems.push_back(*problem);
+      }
+      if (node.inputs.size() > converter->most_inputs) {
+        problems.push_back(
+            fmt::format("it has {} inputs, but takes at most {}", node.inputs.size(), converter->most_inputs));
+      }
+      if (file_.opset < 1) problems.emplace_back("the model names no opset for ONNX's own operators");
+    }
+    for (const std::string& name : node.inputs) {
+      if (const auto type = file_.unsupported.find(name); type != file_.unsupported.end()) {
+        problems.push_back(fmt::format("type {} of '{}' is not supported", type->second, name));
+      } else if (!name.empty() && !values_.contains(name)) {
+        problems.push_back(fmt::format("nothing before it defines its input '{}'", name));
+      }
+    }
+    for (const std::string& name : node.outputs) {
+      if (!name.empty() && values_.contains(name))
+        problems.push_back(fmt::format("its output '{}' is defined twice", name));
+    }
+    return problems;
+  }
+
+  void import_node(const FileNode& node, size_t number) {
+    const std::string place = node.name.empty() ? fmt::format("node {} ({})", number, node.op)
+                                                : fmt::format("node '{}' ({})", node.name, node.op);
+    const Converter* converter = converter_for(node.op);
+    const std::vector<std::string> problems = problems_of(node, converter);
+    for (const std::string& problem : problems) problems_.push_back(place + ": " + problem);
+    const auto available = [&](const std::string& name) { return name.empty() || values_.at(name).tensor.defined(); };
+    if (problems.empty() && std::ranges::all_of(node.inputs, available)) {
+      attempt(place, [&] { convert(node, *converter, label_for(node, number)); });
+    }
+    // What could not be made stays undefined, and its readers are passed over.
+    for (const std::string& name : node.outputs) values_.try_emplace(name);
+  }
+
+  std::string label_for(const FileNode& node, size_t number) {
+    std::string label = node.name.empty() ? fmt::format("{}_{}", node.op, number) : node.name;
+    std::ranges::replace_if(label, [](unsigned char c) { return c == '.' || c < ' ' || c > '~'; }, '_');
+    while (!labels_.insert(label).second) label += fmt::format("_{}", number);
+    return label;
+  }
+
+  void convert(const FileNode& file, const Converter& converter, const std::string& label) {
+    size_t output_count = file.outputs.size();
+    while (output_count > 0 && file.outputs[output_count - 1].empty()) --output_count;
+    if (output_count == 0) fail("it has no outputs");
+    Node node{AttributeReader(file.attributes), file, label, file_.opset, {}, output_count, known_};
+    OnnxLayer layer{label, file.op};
+    bool fixed = true;
+    for (const std::string& name : file.inputs) {
+      node.operands.push_back(name.empty() ? Value{{}, true} : values_.at(name));
+      if (!node.operands.back().fixed) layer.inputs.push_back(node.operands.back().tensor);
+      fixed = fixed && node.operands.back().fixed;
+    }
+
+    const std::vector<Tensor> tensors = converter.convert(node).tensors;
+    if (tensors.size() < output_count) fail("{} outputs are not supported, only {}", output_count, tensors.size());
+    for (size_t i = 0; i < output_count; ++i) {
+      const std::string& name = file.outputs[i];
+      if (name.empty()) continue;
+      const Tensor tensor = fixed ? known_.folded(tensors[i]) : tensors[i];
+      values_[name] = {tensor, fixed || tensor->table, readers_[name] == 1 ? node.refold : Refold()};
+      if (!values_[name].fixed && std::ranges::count(layer.inputs, tensor) == 0) layer.outputs.push_back(tensor);
+    }
+    layer.flops = node.flops;
+    if (!layer.outputs.empty()) record(std::move(layer));
+  }
+
+  void record(OnnxLayer layer) {
+    // A layer that was built anew with this one folded in keeps its name, and gets the new result.
+    for (OnnxLayer& earlier : model_.layers) {
+      if (earlier.name != layer.outputs[0].name()) continue;
+      earlier.op += "+" + layer.op;
+      earlier.outputs = layer.outputs;
+      return;
+    }
+    model_.layers.push_back(std::move(layer));
+  }
+
+  void expose(const FileValue& output) {
+    const auto found = values_.find(output.name);
+    if (found == values_.end()) fail("nothing defines it");
+    Tensor tensor = found->second.tensor;
+    if (!tensor.defined()) {
+      if (problems_.empty()) fail("it is not a tensor of a supported type");
+      return;
+    }
+    if (!agrees(output, tensor.type(), tensor.extents())) {
+      fail("it is declared as {}, but is {} {}", declaration(output), name_of(tensor.type()), describe(tensor.shape()));
+    }
+    // Each output of a kernel is a stage of its own.
+    if (tensor->kind != Definition::Kind::computed || std::ranges::count(model_.outputs, tensor) > 0) {
+      tensor = elementwise(output.name, {tensor}, [](const std::vector<Expr>& x) { return x[0]; });
+    }
+    model_.outputs.push_back(tensor);
+  }
+
+  ModelFile file_;
+  std::map<std::string, int64_t> dimensions_;
+  KnownValues known_;
+  std::map<std::string, Value> values_;
+  std::map<std::string, int> readers_;
+  std::set<std::string> labels_;
+  std::vector<std::string> problems_;
+  OnnxModel model_;
+};
+
+}  // namespace
+}  // namespace importer
+
+OnnxModel import_onnx(const std::filesystem::path& path, const OnnxOptions& options) {
+  try {
+    return importer::Importer(importer::read_model_file(path), options).run();
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error& error) {
+    fail("{}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace weft

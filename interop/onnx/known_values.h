@@ -1,0 +1,32 @@
+#pragma once
+
+#include <weft/ir/tensor.h>
+#include <weft/runtime/buffer.h>
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <utility>
+
+namespace weft::importer {
+
+/// The data behind parameters, and behind the inputs that the user gave, from which shapes can be worked out.
+class KnownValues {
+ public:
+  void add(const Tensor& input, const Buffer& value);
+  const Buffer& of(const Tensor& input) const { return values_.at(input.operator->()).second; }
+
+  /// A parameter with this value; a scalar becomes a constant instead, so that it folds into the code.
+  Tensor weights(const std::string& name, const Buffer& value);
+
+  /// Computes `tensor` now. An input without a value is an error that names it.
+  Buffer evaluate(const Tensor& tensor) const;
+
+  /// A table in place of a small tensor that depends on tables alone, and any other tensor as it is.
+  Tensor folded(const Tensor& tensor) const;
+
+ private:
+  std::unordered_map<const Definition*, std::pair<Tensor, Buffer>> values_;
+};
+
+}  // namespace weft::importer

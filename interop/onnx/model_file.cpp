@@ -1,0 +1,242 @@
+#include <weft/interop/onnx.h>
+#include <weft/interop/onnx/model_file.h>
+#include <weft/ops/operands.h>
+#include <weft/runtime/fail.h>
+
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+#include <fstream>
+#include <system_error>
+
+namespace weft {
+namespace importer {
+namespace {
+
+namespace fs = std::filesystem;
+using onnx::AttributeProto;
+using onnx::TensorProto;
+
+static_assert(std::endian::native == std::endian::little, "ONNX stores raw data little-endian");
+
+std::string type_name(int64_t number) {
+  // Types that came after the version of ONNX's classes in Debian 12.
+  constexpr std::array newer = {"FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ",
+                                "UINT4",        "INT4",           "FLOAT4E2M1", "FLOAT8E8M0"};
+  if (number >= 0 && number <= TensorProto::BFLOAT16) return TensorProto::DataType_Name(static_cast<int>(number));
+  if (number > TensorProto::BFLOAT16 && number - TensorProto::BFLOAT16 <= std::ssize(newer)) {
+    return newer[number - TensorProto::BFLOAT16 - 1];
+  }
+  return fmt::format("number {}", number);
+}
+
+void parse(const fs::path& path, google::protobuf::MessageLite& message, std::string_view what) {
+  std::ifstream file(path, std::ios::binary);
+  const bool parsed = file && message.ParseFromIstream(&file);
+  if (!file.is_open() || file.bad()) fail("cannot be read: {}", std::generic_category().message(errno));
+  if (!parsed) fail("not {}, or one that is cut short or damaged", what);
+}
+
+int64_t byte_count(std::string_view key, const std::string& text) {
+  int64_t value = -1;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || value < 0) {
+    fail("its external data has the {} '{}'", key, text);
+  }
+  return value;
+}
+
+Buffer read_external(const TensorProto& proto, DType type, const std::vector<int64_t>& shape, int64_t bytes,
+                     const fs::path& source) {
+  std::string location;
+  int64_t offset = 0;
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() == "offset") offset = byte_count(entry.key(), entry.value());
+    if (entry.key() == "length" && byte_count(entry.key(), entry.value()) != bytes) {
+      fail("its shape {} takes {} bytes, but its external data has {}", describe(shape), bytes, entry.value());
+    }
+  }
+  // Links are resolved first, so that none leads out of the folder.
+  std::error_code error;
+  const fs::path folder = fs::canonical(fs::absolute(source).parent_path(), error);
+  const fs::path path = fs::weakly_canonical(folder / location, error);
+  if (error || fs::path(location).is_absolute() || std::ranges::mismatch(folder, path).in1 != folder.end()) {
+    fail("its external data '{}' must lie within the model's folder", location);
+  }
+  const auto size = static_cast<int64_t>(fs::file_size(path, error));
+  if (error) fail("cannot read its external data '{}': {}", location, error.message());
+  if (offset > size || bytes > size - offset) {
+    fail("it needs {} bytes at offset {} of '{}', which has only {}", bytes, offset, location, size);
+  }
+  Buffer buffer(type, shape);
+  std::ifstream file(path, std::ios::binary);
+  if (!file.seekg(offset).read(static_cast<char*>(buffer.data()), bytes)) {
+    fail("cannot read its external data '{}': {}", location, std::generic_category().message(errno));
+  }
+  return buffer;
+}
+
+/// A repeated field's items may be wider than the elements, which are then their low bytes.
+template <class Field>
+Buffer read_field(const Field& field, DType type, const std::vector<int64_t>& shape, int64_t count) {
+  if (field.size() != count)
+    fail("its shape {} has {} elements, but it holds {}", describe(shape), count, field.size());
+  Buffer buffer(type, shape);
+  auto* to = static_cast<char*>(buffer.data());
+  for (const auto& item : field) to = std::copy_n(reinterpret_cast<const char*>(&item), byte_size(type), to);
+  return buffer;
+}
+
+/// Takes raw data out of `proto`, so that the weights are never held twice.
+Buffer take_tensor(TensorProto& proto, const fs::path& source) {
+  try {
+    const auto type = element_type(proto.data_type());
+    if (!type) fail("its type {} is not supported", type_name(proto.data_type()));
+    const std::vector<int64_t> shape(proto.dims().begin(), proto.dims().end());
+    const int64_t count = *element_count(checked_shape({shape.begin(), shape.end()}, "it")).as_integer();
+    const int64_t bytes = count * byte_size(*type);
+    if (proto.data_location() == TensorProto::EXTERNAL) return read_external(proto, *type, shape, bytes, source);
+    if (!proto.raw_data().empty()) {
+      const std::shared_ptr<std::string> raw(proto.release_raw_data());
+      if (std::ssize(*raw) != bytes) {
+        fail("its shape {} takes {} bytes, but it holds {}", describe(shape), bytes, raw->size());
+      }
+      return Buffer::view(raw->data(), *type, shape, {}, raw);
+    }
+    if (type == f32) return read_field(proto.float_data(), *type, shape, count);
+    if (type == f64) return read_field(proto.double_data(), *type, shape, count);
+    if (type == i64) return read_field(proto.int64_data(), *type, shape, count);
+    if (type == u32 || type == u64) return read_field(proto.uint64_data(), *type, shape, count);
+    return read_field(proto.int32_data(), *type, shape, count);
+  } catch (const Error& error) {
+    fail("tensor '{}': {}", proto.name(), error.what());
+  }
+}
+
+bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+Attribute take_attribute(AttributeProto& proto, FileNode& node, const fs::path& source) {
+  const auto check_type = [&](int64_t number) {
+    if (element_type(number)) return true;
+    node.problems.push_back(fmt::format("type {} in attribute '{}' is not supported", type_name(number), proto.name()));
+    return false;
+  };
+  switch (proto.type()) {
+    case AttributeProto::INT:
+      if (node.op == "Cast" && proto.name() == "to") check_type(proto.i());
+      return proto.i();
+    case AttributeProto::FLOAT:
+      return proto.f();
+    case AttributeProto::STRING:
+      return proto.s();
+    case AttributeProto::INTS:
+      return std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
+    case AttributeProto::FLOATS:
+      return std::vector<double>(proto.floats().begin(), proto.floats().end());
+    case AttributeProto::TENSOR:
+      if (check_type(proto.t().data_type())) node.tensor = take_tensor(*proto.mutable_t(), source);
+      return "";
+    default:
+      node.problems.push_back(fmt::format("attribute '{}' of type {} is not supported", proto.name(),
+                                          AttributeProto::AttributeType_Name(proto.type())));
+      return "";
+  }
+}
+
+FileNode take_node(onnx::NodeProto& proto, const fs::path& source) {
+  FileNode node{.name = proto.name(),
+                .op = is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
+                .inputs = {proto.input().begin(), proto.input().end()},
+                .outputs = {proto.output().begin(), proto.output().end()}};
+  for (AttributeProto& attribute : *proto.mutable_attribute()) {
+    if (!node.attributes.emplace(attribute.name(), take_attribute(attribute, node, source)).second) {
+      node.problems.push_back(fmt::format("attribute '{}' is given twice", attribute.name()));
+    }
+  }
+  return node;
+}
+
+FileValue value_from(const onnx::ValueInfoProto& proto) {
+  const auto& tensor = proto.type().tensor_type();
+  FileValue value{proto.name(), element_type(tensor.elem_type()), {}};
+  if (!tensor.has_shape()) return value;
+  auto& shape = value.shape.emplace();
+  for (const auto& dimension : tensor.shape().dim()) {
+    // Some exporters write -1 for an unknown extent.
+    if (dimension.has_dim_value() && dimension.dim_value() >= 0) {
+      shape.emplace_back(dimension.dim_value());
+    } else {
+      const std::string& name = dimension.dim_param();
+      shape.emplace_back(name.empty() || name == "?" ? fmt::format("{}.{}", proto.name(), shape.size()) : name);
+    }
+  }
+  return value;
+}
+
+}  // namespace
+
+std::optional<DType> element_type(int64_t number) {
+  constexpr std::array<std::pair<int, DType>, 13> types = {{
+      // clang-format off
+      {TensorProto::BOOL, boolean},
+      {TensorProto::INT8, i8}, {TensorProto::INT16, i16}, {TensorProto::INT32, i32}, {TensorProto::INT64, i64},
+      {TensorProto::UINT8, u8}, {TensorProto::UINT16, u16}, {TensorProto::UINT32, u32}, {TensorProto::UINT64, u64},
+      {TensorProto::FLOAT16, f16}, {TensorProto::BFLOAT16, bf16}, {TensorProto::FLOAT, f32}, {TensorProto::DOUBLE, f64},
+      // clang-format on
+  }};
+  for (const auto& [code, type] : types) {
+    if (code == number) return type;
+  }
+  return std::nullopt;
+}
+
+ModelFile read_model_file(const fs::path& path) {
+  onnx::ModelProto proto;
+  parse(path, proto, "an ONNX model");
+  if (!proto.has_graph()) fail("not an ONNX model, or one that is cut short: it holds no graph");
+  ModelFile model;
+  for (const auto& opset : proto.opset_import()) {
+    if (is_default_domain(opset.domain())) model.opset = opset.version();
+  }
+  if (proto.opset_import().empty()) fail("the model names no opset: it may be cut short");
+
+  onnx::GraphProto& graph = *proto.mutable_graph();
+  for (TensorProto& tensor : *graph.mutable_initializer()) {
+    if (!element_type(tensor.data_type())) {
+      model.unsupported[tensor.name()] = type_name(tensor.data_type());
+    } else if (!model.initializers.emplace(tensor.name(), take_tensor(tensor, path)).second) {
+      fail("two initializers are called '{}'", tensor.name());
+    }
+  }
+  for (const auto& sparse : graph.sparse_initializer()) model.unsupported[sparse.values().name()] = "sparse tensor";
+  for (const auto& input : graph.input()) {
+    if (model.initializers.contains(input.name()) || model.unsupported.contains(input.name())) continue;
+    model.inputs.push_back(value_from(input));
+    if (model.inputs.back().type) continue;
+    model.unsupported[input.name()] = input.type().has_tensor_type() ? type_name(input.type().tensor_type().elem_type())
+                                                                     : "sequence, map or optional";
+  }
+  for (const auto& output : graph.output()) model.outputs.push_back(value_from(output));
+  for (onnx::NodeProto& node : *graph.mutable_node()) model.nodes.push_back(take_node(node, path));
+  return model;
+}
+
+}  // namespace importer
+
+Buffer read_tensor_proto(const std::filesystem::path& path) {
+  try {
+    onnx::TensorProto proto;
+    importer::parse(path, proto, "a TensorProto");
+    return importer::take_tensor(proto, path);
+  } catch (const Error& error) {
+    fail("{}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <weft/interop/onnx/known_values.h>
+#include <weft/interop/onnx/model_file.h>
+#include <weft/ops/attribute_reader.h>
+
+#include <functional>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft::importer {
+
+/// Builds a layer anew with `(y - mean)·scale + shift`, each given by output channel, folded into its weights.
+using Refold = std::function<Tensor(const Tensor& mean, const Tensor& scale, const Tensor& shift)>;
+
+/// What a name in the graph stands for.
+struct Value {
+  Tensor tensor;
+  bool fixed = false;  ///< it depends on no input of the model
+  Refold refold = {};  ///< set only if a single node reads the value
+};
+
+/// A node on its way to becoming tensors.
+struct Node : AttributeReader {
+  const FileNode& file;
+  std::string name;
+  int64_t opset;
+  std::vector<Value> operands;  ///< with undefined tensors for those left out
+  size_t output_count;
+  KnownValues& known;
+
+  // What a converter may report besides its tensors.
+  double flops = 0;
+  Refold refold = {};
+
+  bool given(size_t i) const { return i < operands.size() && operands[i].tensor.defined(); }
+  const Tensor& input(size_t i) const;
+  std::vector<Tensor> inputs() const;
+
+  /// An operand of one element.
+  Expr scalar(size_t i) const;
+
+  /// An operand's elements, which must be known before compiling. Empty if it is left out.
+  std::vector<int64_t> known_integers(size_t i) const;
+  std::vector<double> known_reals(size_t i) const;
+
+  /// A list that older opsets give as an attribute and newer ones as an operand.
+  std::vector<int64_t> list(std::string_view attribute, size_t i) const {
+    return has(attribute) ? integers(attribute) : known_integers(i);
+  }
+};
+
+struct Outputs {
+  Outputs(const Tensor& only) : tensors{only} {}
+  Outputs(std::vector<Tensor> all) : tensors(std::move(all)) {}
+
+  std::vector<Tensor> tensors;
+};
+
+struct Converter {
+  static constexpr size_t any = std::numeric_limits<size_t>::max();
+
+  std::string_view op;
+  size_t most_inputs;
+  /// Those that it knows. "mode=a|b" also names the values that it supports.
+  std::vector<std::string_view> attributes;
+  Outputs (*convert)(Node&);
+};
+
+std::vector<Converter> elementwise_converters();
+std::vector<Converter> layer_converters();
+std::vector<Converter> rearranging_converters();
+std::vector<Converter> resize_converters();
+std::vector<Converter> shape_converters();
+
+using Indices = std::vector<Expr>;
+
+/// `axis` counted from the front. Negative axes count from the back.
+size_t axis_in(int64_t axis, int64_t rank);
+
+/// The same for several, which must differ.
+std::vector<size_t> axes_in(const std::vector<int64_t>& axes, int64_t rank);
+
+/// `formula` of the elements of `operands`, broadcast against each other.
+Tensor elementwise(const std::string& name, const std::vector<Tensor>& operands,
+                   const std::function<Expr(const std::vector<Expr>&)>& formula);
+
+/// The same elements, in row-major order, under a shape of the same size.
+Tensor reshaped(const std::string& name, const Tensor& x, const Shape& shape);
+
+}  // namespace weft::importer

@@ -1,0 +1,253 @@
+#include <weft/interop/onnx/node.h>
+#include <weft/ir/pad.h>
+#include <weft/ops/operands.h>
+#include <weft/runtime/fail.h>
+#include <weft/runtime/limits.h>
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+
+// Operators that move elements and compute nothing.
+
+namespace weft::importer {
+namespace {
+
+/// The elements `start + i·step` of one axis, for `i` under `count`.
+struct Cut {
+  size_t axis;
+  int64_t start;
+  int64_t count;
+  int64_t step = 1;
+};
+
+Tensor sliced(const std::string& name, const Tensor& x, const std::vector<Cut>& cuts) {
+  if (cuts.empty()) return x;
+  Shape shape = x.shape();
+  for (const Cut& cut : cuts) shape[cut.axis] = cut.count;
+  return compute(name, shape, [&](Indices at) {
+    for (const Cut& cut : cuts) at[cut.axis] = tidy(at[cut.axis] * cut.step + cut.start);
+    return x(at);
+  });
+}
+
+/// The first `count` axes unless others are named.
+std::vector<size_t> named_axes(std::vector<int64_t> axes, size_t count, int rank) {
+  if (axes.empty()) {
+    axes.resize(count);
+    std::iota(axes.begin(), axes.end(), 0);
+  }
+  return axes_in(axes, rank);
+}
+
+Outputs convert_slice(Node& n) {
+  const Tensor& x = n.input(0);
+  const std::vector<int64_t> starts = n.list("starts", 1);
+  const std::vector<int64_t> ends = n.list("ends", 2);
+  const std::vector<size_t> axes = named_axes(n.list("axes", 3), starts.size(), x.rank());
+  const std::vector<int64_t> steps = n.given(4) ? n.known_integers(4) : std::vector<int64_t>(starts.size(), 1);
+  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
+    fail<DefinitionError>("starts, ends, axes and steps differ in length");
+  }
+  std::vector<Cut> cuts;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (steps[i] == 0) fail<DefinitionError>("steps {} must not be 0", describe(steps));
+    const int64_t size = x.extents()[axes[i]];
+    const int64_t step = std::clamp(steps[i], -limits::elements, limits::elements);
+    const int64_t highest = step > 0 ? size : size - 1;
+    const auto bound = [&](int64_t at, int64_t lowest) {
+      return std::min(std::max(at < 0 ? at + size : at, lowest), highest);
+    };
+    const int64_t start = bound(starts[i], 0);
+    const int64_t length = step > 0 ? bound(ends[i], 0) - start : start - bound(ends[i], -1);
+    cuts.push_back({axes[i], start, length <= 0 ? 0 : ((length - 1) / std::abs(step)) + 1, step});
+  }
+  return sliced(n.name, x, cuts);
+}
+
+/// Without sizes, the parts are equal, but for a smaller last one from opset 18 on.
+Outputs convert_split(Node& n) {
+  const Tensor& x = n.input(0);
+  const size_t axis = axis_in(n.integer("axis", 0), x.rank());
+  const int64_t size = x.extents()[axis];
+  const auto count = std::ssize(n.file.outputs);
+  std::vector<int64_t> sizes = n.list("split", 1);
+  if (sizes.empty()) {
+    sizes.assign(count, (size + count - 1) / count);
+    if (n.opset >= 18) sizes.back() = size - ((count - 1) * sizes[0]);
+  }
+  check_range("split", sizes, 0);
+  if (std::ssize(sizes) != count || n.integer("num_outputs", count) != count ||
+      std::reduce(sizes.begin(), sizes.end()) != size) {
+    fail<DefinitionError>("split {} does not divide {} elements among {} outputs", describe(sizes), size, count);
+  }
+  std::vector<Tensor> parts;
+  int64_t start = 0;
+  for (const int64_t part : sizes) {
+    parts.push_back(sliced(fmt::format("{}.{}", n.name, parts.size()), x, {{axis, start, part}}));
+    start += part;
+  }
+  return parts;
+}
+
+/// The element of `parts` laid end to end along `axis`, the first of which starts at `start`.
+Expr concatenated(std::span<const Tensor> parts, size_t axis, int64_t start, Indices at) {
+  if (parts.size() == 1) {
+    at[axis] = tidy(at[axis] - start);
+    return parts[0](at);
+  }
+  const auto front = parts.first(parts.size() / 2);
+  int64_t middle = start;
+  for (const Tensor& part : front) middle += part.extents()[axis];
+  return select(at[axis] < middle, concatenated(front, axis, start, at),
+                concatenated(parts.subspan(front.size()), axis, middle, at));
+}
+
+Outputs convert_concat(Node& n) {
+  if (!n.has("axis") && n.opset >= 4) fail<DefinitionError>("attribute 'axis' is missing");
+  const size_t axis = axis_in(n.integer("axis", 1), n.input(0).rank());
+  std::vector<int64_t> shape = n.input(0).extents();
+  std::vector<Tensor> parts;
+  int64_t total = 0;
+  for (const Tensor& part : n.inputs()) {
+    check_rank("every input", part, n.input(0).rank());
+    check_type("every input", part, n.input(0).type());
+    shape[axis] = part.extents()[axis];
+    if (part.extents() != shape) {
+      fail<DefinitionError>("shapes {} and {} differ off axis {}", describe(n.input(0).shape()), describe(part.shape()),
+                            axis);
+    }
+    total = std::min(total + shape[axis], limits::elements + 1);
+    if (shape[axis] > 0) parts.push_back(part);
+  }
+  if (parts.size() < 2) return parts.empty() ? n.input(0) : parts[0];
+  shape[axis] = total;
+  return compute(n.name, Shape(shape.begin(), shape.end()),
+                 [&](const Indices& at) { return concatenated(parts, axis, 0, at); });
+}
+
+/// Negative pads crop.
+Outputs convert_pad(Node& n) {
+  const Tensor& x = n.input(0);
+  const std::vector<size_t> axes = named_axes(n.known_integers(3), x.rank(), x.rank());
+  const std::vector<int64_t> pads = n.list("pads", 1);
+  if (pads.size() != 2 * axes.size())
+    fail<DefinitionError>("pads {} must have length {}", describe(pads), 2 * axes.size());
+  check_range("pads", pads, -limits::elements);
+  if (std::ranges::count(pads, 0) == std::ssize(pads)) return x;
+  const std::string mode = n.text("mode", "constant");
+  Shape before(x.rank(), 0);
+  Shape after(x.rank(), 0);
+  std::vector<Cut> cuts;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t begin = pads[i];
+    const int64_t end = pads[axes.size() + i];
+    const int64_t kept = x.extents()[axes[i]] + std::min<int64_t>(begin, 0) + std::min<int64_t>(end, 0);
+    if (kept < 0 || (kept == 0 && mode != "constant" && std::max(begin, end) > 0)) {
+      fail<DefinitionError>("pads {} leave nothing of axis {} of {}", describe(pads), axes[i], describe(x.shape()));
+    }
+    if (begin < 0 || end < 0) cuts.push_back({axes[i], std::max<int64_t>(-begin, 0), kept});
+    before[axes[i]] = std::max<int64_t>(begin, 0);
+    after[axes[i]] = std::max<int64_t>(end, 0);
+  }
+  const Tensor cropped = sliced(n.name + ".cropped", x, cuts);
+  if (mode != "constant") return pad(cropped, before, after, n.choice<PadMode>("mode", {"edge", "reflect", "wrap"}));
+  return pad(cropped, before, after, n.given(2) ? n.scalar(2) : tidy(cast(x.type(), n.real("value", 0))));
+}
+
+Outputs convert_transpose(Node& n) {
+  const Tensor& x = n.input(0);
+  std::vector<size_t> order = named_axes(n.integers("perm"), x.rank(), x.rank());
+  if (!n.has("perm")) std::ranges::reverse(order);
+  if (std::ssize(order) != x.rank())
+    fail<DefinitionError>("perm {} must have length {}", describe(n.integers("perm")), x.rank());
+  Shape shape;
+  for (const size_t axis : order) shape.push_back(x.shape()[axis]);
+  return compute(n.name, shape, [&](const Indices& at) {
+    Indices source(at.size());
+    for (size_t i = 0; i < at.size(); ++i) source[order[i]] = at[i];
+    return x(source);
+  });
+}
+
+Outputs convert_gather(Node& n) {
+  const Tensor& x = n.input(0);
+  const Tensor& indices = n.input(1);
+  if (!is_integer(indices.type())) fail<DefinitionError>("indices must be integers, not {}", name_of(indices.type()));
+  const auto axis = static_cast<ptrdiff_t>(axis_in(n.integer("axis", 0), x.rank()));
+  Shape shape = x.shape();
+  shape.insert(shape.erase(shape.begin() + axis), indices.shape().begin(), indices.shape().end());
+  return compute(n.name, shape, [&](Indices at) {
+    const auto first = at.begin() + axis;
+    const Expr index = cast(i64, indices(Indices(first, first + indices.rank())));
+    at.insert(at.erase(first, first + indices.rank()), select(index < 0, index + x.shape()[axis], index));
+    return x(at);
+  });
+}
+
+Outputs convert_tile(Node& n) {
+  const Tensor& x = n.input(0);
+  const std::vector<int64_t> repeats = n.known_integers(1);
+  if (std::ssize(repeats) != x.rank())
+    fail<DefinitionError>("repeats {} must have length {}", describe(repeats), x.rank());
+  Shape shape;
+  for (const int64_t count : repeats) shape.push_back(checked_count({x.shape()[shape.size()], count}));
+  return compute(n.name, shape, [&](Indices at) {
+    for (size_t i = 0; i < at.size(); ++i) at[i] = tidy(at[i] % x.shape()[i]);
+    return x(at);
+  });
+}
+
+/// The block size, checked to divide the input's `axes` as many times as each is named.
+int64_t block_size(const Node& n, const std::vector<size_t>& axes) {
+  check_rank("the input", n.input(0), 4);
+  const int64_t block = n.integer("blocksize", 0);
+  check_range("blocksize", {block}, 1);
+  std::vector<int64_t> shape = n.input(0).extents();
+  for (const size_t axis : axes) {
+    if (shape[axis] % block != 0)
+      fail<DefinitionError>("blocksize {} does not fit {}", block, describe(n.input(0).shape()));
+    shape[axis] /= block;
+  }
+  return block;
+}
+
+Outputs convert_depth_to_space(Node& n) {
+  const Tensor& x = n.input(0);
+  const int64_t b = block_size(n, {1, 1});
+  const Expr channels = x.shape()[1] / (b * b);
+  const bool depth_first = n.text("mode", "DCR") == "DCR";
+  const Shape shape = {x.shape()[0], channels, checked_count({x.shape()[2], b}), checked_count({x.shape()[3], b})};
+  return compute(n.name, shape, [&](Expr i, Expr c, Expr h, Expr w) {
+    const Expr cell = h % b * b + w % b;
+    return x(i, tidy(depth_first ? cell * channels + c : c * (b * b) + cell), h / b, w / b);
+  });
+}
+
+Outputs convert_space_to_depth(Node& n) {
+  const Tensor& x = n.input(0);
+  const int64_t b = block_size(n, {2, 3});
+  const Expr& channels = x.shape()[1];
+  const Shape shape = {x.shape()[0], checked_count({channels, b, b}), x.shape()[2] / b, x.shape()[3] / b};
+  return compute(n.name, shape, [&](Expr i, Expr c, Expr h, Expr w) {
+    return x(i, c % channels, h * b + c / channels / b, w * b + c / channels % b);
+  });
+}
+
+}  // namespace
+
+std::vector<Converter> rearranging_converters() {
+  return {
+      {"Concat", Converter::any, {"axis"}, convert_concat},
+      {"DepthToSpace", 1, {"blocksize", "mode=DCR|CRD"}, convert_depth_to_space},
+      {"Gather", 2, {"axis"}, convert_gather},
+      {"Pad", 4, {"mode=constant|edge|reflect|wrap", "pads", "value"}, convert_pad},
+      {"Slice", 5, {"axes", "ends", "starts"}, convert_slice},
+      {"SpaceToDepth", 1, {"blocksize"}, convert_space_to_depth},
+      {"Split", 2, {"axis", "num_outputs", "split"}, convert_split},
+      {"Tile", 2, {}, convert_tile},
+      {"Transpose", 1, {"perm"}, convert_transpose},
+  };
+}
+
+}  // namespace weft::importer

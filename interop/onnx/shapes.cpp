@@ -1,0 +1,150 @@
+#include <weft/interop/onnx/node.h>
+#include <weft/ops/operands.h>
+#include <weft/runtime/fail.h>
+#include <weft/runtime/limits.h>
+
+#include <algorithm>
+#include <cmath>
+
+// Operators that make constants, read shapes, or change nothing but a shape.
+
+namespace weft::importer {
+namespace {
+
+Buffer integer_buffer(const std::vector<int64_t>& values) {
+  Buffer buffer(i64, {std::ssize(values)});
+  std::ranges::copy(values, buffer.as<int64_t>().begin());
+  return buffer;
+}
+
+Shape known_shape(const Node& n, size_t i) {
+  check_rank("the shape", n.input(i), 1);
+  const std::vector<int64_t> extents = n.known_integers(i);
+  return checked_shape({extents.begin(), extents.end()}, "the result");
+}
+
+Buffer constant_value(const Node& n) {
+  if (n.file.tensor) return *n.file.tensor;
+  if (n.has("value_float")) return Buffer::of(f32, {}, {n.real("value_float", 0)});
+  if (n.has("value_floats")) return Buffer::of(f32, {std::ssize(n.reals("value_floats"))}, n.reals("value_floats"));
+  if (n.has("value_int")) return Buffer::scalar(n.integer("value_int", 0));
+  if (n.has("value_ints")) return integer_buffer(n.integers("value_ints"));
+  fail<DefinitionError>("it has no value");
+}
+
+/// Some exporters store weights in Constant nodes; those become parameters, as initializers do.
+Outputs convert_constant(Node& n) {
+  const Buffer value = constant_value(n);
+  return value.size() <= 2 * limits::rank && !is_float(value.type()) ? constant(n.name, value)
+                                                                     : n.known.weights(n.name, value);
+}
+
+Outputs convert_constant_of_shape(Node& n) {
+  const Tensor value = constant(n.name + ".value", n.file.tensor.value_or(Buffer(f32, {1})));
+  if (element_count(value.shape()).as_integer() != 1) fail<DefinitionError>("attribute 'value' must have one element");
+  return compute(n.name, known_shape(n, 0), [&](const Indices&) { return value(Indices(value.rank(), 0)); });
+}
+
+Outputs convert_shape(Node& n) {
+  const std::vector<int64_t> extents = n.input(0).extents();
+  const int64_t rank = n.input(0).rank();
+  const auto bound = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
+  const int64_t start = bound(n.integer("start", 0));
+  const int64_t end = std::max(start, bound(n.integer("end", rank)));
+  return constant(n.name, integer_buffer({extents.begin() + start, extents.begin() + end}));
+}
+
+Outputs convert_size(Node& n) {
+  return constant(n.name, Buffer::scalar(*element_count(n.input(0).shape()).as_integer()));
+}
+
+Outputs convert_range(Node& n) {
+  const Expr start = n.scalar(0);
+  const Expr limit = n.scalar(1);
+  const Expr delta = n.scalar(2);
+  const double count = std::ceil((n.known_reals(1)[0] - n.known_reals(0)[0]) / n.known_reals(2)[0]);
+  if (limit.type() != start.type() || !std::isfinite(count) || count > static_cast<double>(limits::elements)) {
+    fail<DefinitionError>("start, limit and delta must have one type and give a finite range");
+  }
+  return compute(n.name, {static_cast<int64_t>(std::max(count, 0.0))},
+                 [&](const Expr& i) { return start + cast(start.type(), i) * delta; });
+}
+
+/// In the new shape, 0 copies an extent unless `allowzero`, and -1 takes what is left.
+Outputs convert_reshape(Node& n) {
+  const Tensor& x = n.input(0);
+  if (!n.has("shape")) check_rank("the shape", n.input(1), 1);
+  const std::vector<int64_t> wanted = n.list("shape", 1);
+  Shape shape;
+  for (const int64_t extent : wanted) {
+    const bool copied = extent == 0 && !n.flag("allowzero");
+    if (copied) shape.push_back(x.shape()[axis_in(std::ssize(shape), x.rank())]);
+    if (!copied) shape.emplace_back(extent == -1 ? 1 : extent);
+  }
+  if (const auto open = std::ranges::find(wanted, -1); open != wanted.end()) {
+    const int64_t size = *checked_count(x.shape()).as_integer();
+    const int64_t rest = *checked_count(shape).as_integer();
+    if (std::ranges::count(wanted, -1) > 1 || rest == 0 || size % rest != 0) {
+      fail<DefinitionError>("shape {} cannot become {}", describe(x.shape()), describe(wanted));
+    }
+    shape[open - wanted.begin()] = size / rest;
+  }
+  return reshaped(n.name, x, shape);
+}
+
+Outputs convert_flatten(Node& n) {
+  const Shape& shape = n.input(0).shape();
+  const int64_t axis = n.integer("axis", 1);
+  const auto cut =
+      shape.begin() + (axis == std::ssize(shape) ? axis : static_cast<int64_t>(axis_in(axis, std::ssize(shape))));
+  return reshaped(n.name, n.input(0),
+                  {element_count(Shape(shape.begin(), cut)), element_count(Shape(cut, shape.end()))});
+}
+
+Outputs convert_squeeze(Node& n) {
+  const Tensor& x = n.input(0);
+  const std::vector<size_t> axes = axes_in(n.list("axes", 1), x.rank());
+  Shape shape;
+  for (size_t i = 0; i < x.shape().size(); ++i) {
+    const bool is_one = x.shape()[i].as_integer() == 1;
+    const bool named = std::ranges::count(axes, i) > 0;
+    if (named && !is_one) fail<DefinitionError>("axis {} of {} is not 1", i, describe(x.shape()));
+    if (axes.empty() ? !is_one : !named) shape.push_back(x.shape()[i]);
+  }
+  return reshaped(n.name, x, shape);
+}
+
+Outputs convert_unsqueeze(Node& n) {
+  const std::vector<int64_t> given = n.list("axes", 1);
+  if (given.empty()) fail<DefinitionError>("axes are missing");
+  Shape shape = n.input(0).shape();
+  std::vector<size_t> axes = axes_in(given, std::ssize(shape) + std::ssize(given));
+  std::ranges::sort(axes);
+  for (const size_t axis : axes) shape.insert(shape.begin() + static_cast<ptrdiff_t>(axis), 1);
+  return reshaped(n.name, n.input(0), shape);
+}
+
+Outputs convert_expand(Node& n) {
+  const Tensor& x = n.input(0);
+  return compute(n.name, broadcast_shape(x.shape(), known_shape(n, 1)),
+                 [&](const Indices& at) { return x(broadcast_index(x.shape(), at)); });
+}
+
+}  // namespace
+
+std::vector<Converter> shape_converters() {
+  return {
+      {"Constant", 0, {"value", "value_float", "value_floats", "value_int", "value_ints"}, convert_constant},
+      {"ConstantOfShape", 1, {"value"}, convert_constant_of_shape},
+      {"Expand", 2, {}, convert_expand},
+      {"Flatten", 1, {"axis"}, convert_flatten},
+      {"Range", 3, {}, convert_range},
+      {"Reshape", 2, {"allowzero", "shape"}, convert_reshape},
+      {"Shape", 1, {"end", "start"}, convert_shape},
+      {"Size", 1, {}, convert_size},
+      {"Squeeze", 2, {"axes"}, convert_squeeze},
+      {"Unsqueeze", 2, {"axes"}, convert_unsqueeze},
+  };
+}
+
+}  // namespace weft::importer
