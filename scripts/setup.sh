@@ -43,6 +43,20 @@ need_python() {
   echo "$*" >"$folder/requirements"
 }
 
+# need_conda NAME PACKAGE...: makes $cache/NAME an environment with these packages from conda-forge.
+need_conda() {
+  local folder="$cache/$1" conda
+  shift
+  [[ $(cat "$folder/requirements" 2>/dev/null) != "$*" ]] || return 0
+  if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+    echo "These come from conda-forge: $*. Install micromamba, mamba or conda, and run this again." >&2
+    exit 1
+  fi
+  echo "Installing into $folder: $*" >&2
+  "$conda" create --quiet --yes --prefix "$folder" --override-channels -c conda-forge "$@" >&2
+  echo "$*" >"$folder/requirements"
+}
+
 # configure PRESET [OPTION...]: says nothing unless it fails.
 configure() {
   local log
