@@ -1,6 +1,7 @@
 #include <weft/compiler/loop_nest.h>
 #include <weft/compiler/passes.h>
 #include <weft/ir/print.h>
+#include <weft/ir/shape.h>
 #include <weft/schedules/placement.h>
 
 #include <fmt/format.h>
@@ -57,6 +58,10 @@ class ProgramBuilder {
 
   void find_sizes() {
     for (const int id : order_) {
+      // As defined: two negative extents make a positive one once their loops are fused.
+      const Tensor& origin = stage(id).origin;
+      const Shape terms = origin.defined() ? extents_of(origin->formula.reduce_axes) : Shape{};
+      if (!std::ranges::all_of(terms, is_constant)) program_.variable_shapes.emplace_back(stage(id).name, terms);
       if (!note_sizes(stage(id))) continue;
       has_sizes_.insert(id);
       program_.variable_shapes.emplace_back(stage(id).name, stage(id).shape);

@@ -3,6 +3,7 @@
 #include <weft/ir/signature.h>
 #include <weft/ir/tolerance.h>
 #include <weft/runtime/fail.h>
+#include <weft/runtime/limits.h>
 
 #include <fmt/format.h>
 
@@ -42,9 +43,10 @@ class Evaluator::Source {
     combined_ = slots_for(formula.combiner->combined);
     is_float_sum_ = formula.combiner->kind == Combiner::Kind::sum && is_float(tensor.type());
     for (const Axis& axis : formula.reduce_axes) {
-      reduce_extents_.push_back(std::max<int64_t>(sizes.evaluate(axis.extent()), 0));
-      if (__builtin_mul_overflow(terms_, reduce_extents_.back(), &terms_)) {
-        fail<CallError>("the reduction of '{}' has too many terms", tensor.name());
+      const int64_t extent = reduce_extents_.emplace_back(sizes.evaluate(axis.extent()));
+      if (extent < 0 || __builtin_mul_overflow(terms_, extent, &terms_) || terms_ > limits::elements) {
+        fail<CallError>("these buffers give axis '{}' of '{}' the extent {}, which is {}", axis.name(), tensor.name(),
+                        extent, extent < 0 ? "negative" : "past the limit on terms");
       }
     }
   }
@@ -93,6 +95,7 @@ class Evaluator::Source {
     scalar::Instruction instruction{};
     Source* producer = nullptr;  ///< of a read
     int component = 0;
+    bool reads = false;
   };
 
   /// How a value is used.
@@ -102,6 +105,7 @@ class Evaluator::Source {
     const auto [entry, is_new] = slots_.try_emplace(expr.operator->());
     Slot& slot = entry->second;
     if (!is_new) return &slot;
+    slot.reads = expr->reads;
     for (const Expr& arg : expr->args) slot.args.push_back(slot_for(arg, sizes));
     if (const auto* integer = as<Integer>(expr)) {
       slot.value.bits = integer->value;
@@ -217,7 +221,7 @@ class Evaluator::Source {
     if (!evaluate(taken, use)) return false;
     slot.value = taken.value;
     const DType type = slot.instruction.type;
-    if (taken.valid_until == always && scalar::to_double(type, taken.value) == 0) slot.value.padding = true;
+    if (!taken.reads && scalar::to_double(type, taken.value) == 0) slot.value.padding = true;
     if (condition.error == 0) return true;
     // Within rounding, the kernel may take either arm.
     if (!evaluate(other, use == Use::plain ? Use::in_doubtful_arm : use)) return false;

@@ -1,0 +1,180 @@
+// The compiler's and the kernels' use of time, stack, threads and memory.
+
+#include <weft/ir/reduction.h>
+#include <weft/runtime/limits.h>
+
+#include <pthread.h>
+#include <support/errors.h>
+#include <support/run_schedule.h>
+#include <sys/wait.h>
+#include <tbb/parallel_for.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <thread>
+
+namespace weft::testing {
+namespace {
+
+std::vector<Tensor> chain(const Tensor& input, int stages, const std::function<Expr(const Tensor&, Expr)>& link) {
+  std::vector<Tensor> tensors = {input};
+  for (int i = 0; i < stages; ++i) {
+    tensors.push_back(compute("link", input.shape(), [&](Expr at) { return link(tensors.back(), at); }));
+  }
+  return tensors;
+}
+
+Expr plus_one(const Tensor& previous, Expr i) { return previous(i) + 1; }
+
+TEST(LargePrograms, AChainOfSevenHundredStagesWorks) {
+  const Tensor x = placeholder("x", i32, {2});
+  const std::vector<Tensor> tensors = chain(x, 700, plus_one);
+  Schedule schedule({tensors.back()});
+  EXPECT_EQ(run_checked(schedule, {x}, {Buffer::of(i32, {2}, {0, 5})}), (Values{700, 705}));
+  for (int i = 1; i < 700; ++i) schedule[tensors[i]].compute_inline();
+  EXPECT_EQ(run_checked(schedule, {x}, {Buffer::of(i32, {2}, {0, 5})}), (Values{700, 705}));
+}
+
+TEST(LargePrograms, AChainPastTheLimitIsRefusedAndFreed) {
+  const Tensor last = chain(placeholder("x", i32, {2}), 100'000, plus_one).back();
+  EXPECT_TRUE(fails_with([&] { const Schedule schedule({last}); }, {std::to_string(limits::stages)}));
+}
+
+// Unfolded into trees, these two would have 2¹⁰⁰ and 2³⁰ nodes.
+TEST(LargePrograms, RepeatedSquaringStaysShared) {
+  for (const DType type : {i32, i64, f32}) {
+    const Tensor x = placeholder("x", type, {4});
+    const Tensor y = compute("y", {4}, [&](Expr i) {
+      Expr e = x(i);
+      for (int step = 0; step < 100; ++step) e = e * e;
+      return e;
+    });
+    Schedule schedule({y});
+    schedule[y].vectorize(schedule[y].axes()[0]);
+    EXPECT_EQ(run_checked(schedule, {x}, {Buffer::of(type, {4}, {0, 1, -1, 1})}), (Values{0, 1, 1, 1}));
+  }
+}
+
+TEST(LargePrograms, InlinedDoublingStaysShared) {
+  const Tensor x = placeholder("x", f32, {2});
+  const std::vector<Tensor> tensors = chain(x, 30, [](const Tensor& t, Expr i) { return t(i) + t(i); });
+  Schedule schedule({tensors.back()});
+  for (int i = 1; i < 30; ++i) schedule[tensors[i]].compute_inline();
+  EXPECT_EQ(run_checked(schedule, {x}, {Buffer::of(f32, {2}, {1, -3})}), (Values{0x1p30, -0x3p30}));
+}
+
+TEST(LargePrograms, UnrollingAMillionIterationsIsRefused) {
+  const Tensor y = compute("y", {1'000'000}, [](Expr i) { return i; });
+  Schedule schedule({y});
+  EXPECT_TRUE(fails_with<ScheduleError>([&] { schedule[y].unroll(schedule[y].axes()[0]); },
+                                        {std::to_string(limits::unrolled_copies)}));
+}
+
+TEST(LargePrograms, MemoryThatCannotBeHadIsAnError) {
+  const Tensor x = placeholder("x", f64, {});
+  const Tensor huge = compute("huge", {int64_t{1} << 23, int64_t{1} << 23}, [&](Expr, Expr) { return x(); });
+  const Tensor y = compute("y", {}, [&] { return huge(0, 0); });
+  EXPECT_TRUE(fails_with([&] { compile(Schedule({y}), {x}).run({Buffer::scalar(1.0)}); }, {"allocate"}));
+}
+
+TEST(Stack, DoesNotGrowWithTheIterations) {
+  constexpr int rows = 270'000;
+  const Tensor t = compute("t", {rows, 2}, [](Expr i, Expr j) { return cast(i32, i + j); });
+  const Tensor y = compute("y", {rows, 2}, [&](Expr i, Expr j) { return t(i, j) + t(i, 1 - j); });
+  Schedule schedule({y});
+  const auto [i, j] = schedule[y].axes<2>();
+  schedule[y].parallel(j);
+  schedule[t].compute_at(schedule[y], i);
+  const Kernel kernel = compile(schedule, {});
+  const Buffer result(i32, {rows, 2});
+  std::function<void()> job = [&] { kernel.run({}, {result}); };
+
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, std::max<size_t>(64 << 10, PTHREAD_STACK_MIN));
+  pthread_t thread{};
+  const auto entry = [](void* argument) -> void* {
+    (*static_cast<std::function<void()>*>(argument))();
+    return nullptr;
+  };
+  ASSERT_EQ(pthread_create(&thread, &attributes, entry, &job), 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
+  for (int64_t at = 0; at < result.size(); ++at) ASSERT_EQ(result.as<int32_t>()[at], at / 2 * 2 + 1);
+}
+
+/// A parallel kernel with scratch memory of both kinds: shared between stages, and private to a worker.
+class ParallelKernel : public ::testing::Test {
+ protected:
+  static constexpr int rows = 16;
+  static constexpr int columns = 5000;
+
+  static Kernel make() {
+    const Tensor offset = placeholder("offset", i32, {});
+    const Tensor a = compute("a", {rows}, [&](Expr i) { return cast(i32, i) + offset(); });
+    const Tensor b = compute("b", {rows, columns}, [&](Expr i, Expr) { return a(i); });
+    const Axis k = reduce_axis("k", columns);
+    const Tensor y = compute("y", {rows}, [&](Expr i) { return sum(b(i, k), {k}); });
+    Schedule schedule({y});
+    schedule[y].parallel(schedule[y].axes()[0]);
+    schedule[b].compute_at(schedule[y], schedule[y].axes()[0]);
+    return compile(schedule, {offset});
+  }
+
+  bool is_right(int32_t offset) const {
+    Values expected;
+    for (int i = 0; i < rows; ++i) expected.push_back((i + offset) * columns);
+    return values_of(kernel_.run({Buffer::scalar(offset)})[0]) == expected;
+  }
+
+ private:
+  Kernel kernel_ = make();
+};
+
+TEST_F(ParallelKernel, RunsInAChildAfterFork) {
+  ASSERT_TRUE(is_right(1));
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(is_right(2) ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST_F(ParallelKernel, RunsFromEightThreadsAtOnce) {
+  std::vector<std::jthread> threads;
+  for (int thread = 0; thread < 8; ++thread) {
+    threads.emplace_back([this, thread] {
+      for (int call = 0; call < 50; ++call) EXPECT_TRUE(is_right(100 * thread + call));
+    });
+  }
+}
+
+TEST_F(ParallelKernel, RunsInsideTheHostsParallelLoop) {
+  tbb::parallel_for(0, 200, [this](int call) { EXPECT_TRUE(is_right(call)); });
+}
+
+int64_t resident_bytes() {
+  int64_t total = 0;
+  int64_t resident = 0;
+  std::ifstream("/proc/self/statm") >> total >> resident;
+  return resident * sysconf(_SC_PAGESIZE);
+}
+
+TEST(Memory, LevelsOffAsKernelsAreCompiledAndDropped) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizer holds freed memory back, and reports leaks itself";
+#endif
+  int64_t warm = 0;
+  for (int i = 0; i < 1000; ++i) {
+    if (i == 200) warm = resident_bytes();
+    const Tensor y = compute("y", {}, [&] { return i; });
+    ASSERT_EQ(compile(Schedule({y}), {}).run({})[0].get(0), i);
+  }
+  EXPECT_LT(resident_bytes() - warm, 800 * 2048) << "that is half a page for each kernel";
+}
+
+}  // namespace
+}  // namespace weft::testing

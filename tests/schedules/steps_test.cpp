@@ -1,0 +1,184 @@
+// Refusals, and schedules as values.
+
+#include <weft/compiler/lower.h>
+#include <weft/ir/reduction.h>
+
+#include <support/errors.h>
+#include <support/run_schedule.h>
+
+#include <cmath>
+
+namespace weft::testing {
+namespace {
+
+/// y[i] = c[i] + b[i, 0], where c[i] = Σk b[i, k] and b = 2·a.
+class Steps : public ::testing::Test {
+ protected:
+  ::testing::AssertionResult refused(const std::function<void()>& step, std::initializer_list<std::string_view> parts) {
+    const std::string before = schedule.to_json() + lower(schedule);
+    ::testing::AssertionResult result = fails_with<ScheduleError>(step, parts);
+    if (schedule.to_json() + lower(schedule) != before) return ::testing::AssertionFailure() << "the schedule changed";
+    return result;
+  }
+
+  void take_steps() {
+    Stage packed = schedule[a].cache_read();
+    packed.transform_layout([](Expr p, Expr q) { return std::vector{q / 4, p, q % 4}; }, -INFINITY);
+    const auto [outer, inner] = schedule[y].split(i, 4);
+    schedule[y].parallel(outer).vectorize(inner);
+    schedule[b].compute_inline();
+    schedule[c].compute_at(schedule[y], outer).rfactor(k);
+  }
+
+  const Tensor a = placeholder("a", f32, {10, 300});
+  const Tensor b = compute("b", {10, 300}, [&](Expr p, Expr q) { return a(p, q) * 2; }, {"p", "q"});
+  const Axis k = reduce_axis("k", 300);
+  const Tensor c = compute("c", {10}, [&](Expr m) { return sum(b(m, k), {k}); }, {"m"});
+  const Tensor y = compute("y", {10}, [&](Expr at) { return c(at) + b(at, 0); }, {"i"});
+  Schedule schedule{y};
+  const Axis i = schedule[y].axes()[0], m = schedule[c].axes()[0], p = schedule[b].axes()[0], q = schedule[b].axes()[1];
+};
+
+TEST_F(Steps, OnLoopsAreRefusedWithTheReason) {
+  EXPECT_TRUE(refused([&] { schedule[y].split(i, 0); }, {"split(i, 0)", "'y'", "factor"}));
+  EXPECT_TRUE(refused([&] { schedule[y].split(k, 2); }, {"'k' is not a loop of 'y'", "Its loops are: i"}));
+  EXPECT_TRUE(refused([&] { schedule[b].tile(p, q, 2, -1); }, {"tile", "factor"}));
+  EXPECT_TRUE(refused([&] { schedule[b].tile(p, p, 2, 2); }, {"two different loops"}));
+  EXPECT_TRUE(refused([&] { schedule[b].fuse(q, p); }, {"not directly inside", "Reorder"}));
+  EXPECT_TRUE(refused([&] { schedule[c].fuse(m, k); }, {"reduction"}));
+  EXPECT_TRUE(refused([&] { schedule[b].reorder({q, q}); }, {"'q' is listed twice"}));
+  EXPECT_TRUE(refused([&] { schedule[b].vectorize(q); }, {"300", "limit of 256", "Split it"}));
+  EXPECT_TRUE(refused([&] { schedule[c].parallel(k); }, {"rfactor(k)", "one of: m"}));
+  EXPECT_TRUE(refused([&] { schedule[c].rfactor(m); }, {"does not run over a reduction", "one of: k"}));
+  schedule[b].unroll(p);
+  EXPECT_TRUE(refused([&] { schedule[b].unroll(q); }, {"limit of 1024"}));
+  EXPECT_TRUE(refused([&] { schedule[b].parallel(p); }, {"already unrolled"}));
+  const auto [outer, inner] = schedule[y].split(i, 4);
+  schedule[y].vectorize(inner);
+  EXPECT_TRUE(refused([&, loop = outer] { schedule[y].vectorize(loop); }, {"'i.inner' is vectorized already"}));
+  EXPECT_TRUE(refused([&] { schedule[y].unroll(i); }, {"split or fused"}));
+}
+
+TEST_F(Steps, OnStagesAreRefusedWithTheReason) {
+  const auto identity = [](Expr at) { return std::vector{at}; };
+  EXPECT_TRUE(refused([&] { schedule[y].compute_inline(); }, {"'y'", "output"}));
+  EXPECT_TRUE(refused([&] { schedule[c].compute_inline(); }, {"'c'", "reduction"}));
+  EXPECT_TRUE(refused([&] { schedule[a].cache_write(); }, {"'a'", "input"}));
+  EXPECT_TRUE(refused([&] { schedule[a].cache_read({schedule[y]}); }, {"'y' does not read 'a'"}));
+  EXPECT_TRUE(refused([&] { schedule[y].prefetch(schedule[a], i); }, {"reads 'a'"}));
+  EXPECT_TRUE(refused([&] { schedule[y].use_alternative("fast"); }, {"no such alternative"}));
+  EXPECT_TRUE(refused([&] { schedule[y].transform_layout(identity); }, {"output", "cache_write()"}));
+  EXPECT_TRUE(
+      refused([&] { schedule[c].transform_layout([](Expr at) { return std::vector{at / 2}; }); }, {"every digit"}));
+  EXPECT_TRUE(refused([&] { schedule[c].transform_layout([](Expr at) { return std::vector{at * at}; }); }, {"digits"}));
+  EXPECT_TRUE(refused([&] { schedule[placeholder("z", f32, {})]; }, {"'z'", "not part of this schedule"}));
+  schedule[c].split(k, 2);
+  EXPECT_TRUE(refused([&] { schedule[c].cache_write(); }, {"before those"}));
+  schedule[b].compute_inline();
+  EXPECT_TRUE(refused([&] { schedule[b].split(p, 2); }, {"'b' has been inlined"}));
+}
+
+TEST_F(Steps, ThatMisplaceAStageAreRefusedWithTheLegalPlaces) {
+  EXPECT_TRUE(refused([&] { schedule[y].compute_at(schedule[c], m); }, {"output"}));
+  EXPECT_TRUE(refused([&] { schedule[b].compute_at(schedule[y], i); }, {"reader 'c'", "legal places", "the root"}));
+  EXPECT_TRUE(refused([&] { schedule[b].compute_at(schedule[b], p); }, {"legal places"}));
+  EXPECT_TRUE(refused([&] { schedule[c].compute_with(schedule[b], p); }, {"independent"}));
+  schedule[c].compute_at(schedule[y], i);
+  EXPECT_TRUE(refused([&] { schedule[b].compute_at(schedule[c], k); }, {"reader 'y'", "'y' at i"}));
+  schedule[b].compute_at(schedule[y], i);
+  EXPECT_TRUE(refused([&] { schedule[c].compute_root(); }, {"reader 'c'"}));
+  run_checked(schedule, {a});
+}
+
+TEST_F(Steps, OnACopyLeaveTheOriginalAlone) {
+  Schedule copy = schedule;
+  copy[y].split(i, 3);
+  EXPECT_EQ(copy[y].loops().size(), 2U);
+  EXPECT_EQ(schedule[y].loops().size(), 1U);
+  EXPECT_TRUE(refused([&] { schedule[c].compute_at(copy[y], i); }, {"different schedules"}));
+}
+
+TEST_F(Steps, ShowInThePrintedLoops) {
+  schedule[c].compute_at(schedule[y], schedule[y].split(i, 4)[0]);
+  schedule[b].compute_inline();
+  EXPECT_EQ(lower(schedule), R"(compute y:
+  for i.outer in 0..3:
+    allocate c: float32[4]
+    for m in 0..4:
+      if i.outer * 4 + m < 10:
+        allocate c.accumulator: float32[1]
+        c.accumulator[0] = 0.0f
+        for k in 0..300:
+          c.accumulator[0] = mul_add(a[i.outer * 1200 + m * 300 + k], 2.0f, c.accumulator[0])
+        c[m] = c.accumulator[0]
+    for i.inner in 0..4:
+      if i.outer * 4 + i.inner < 10:
+        y[i.outer * 4 + i.inner] = c[i.inner] + a[i.outer * 1200 + i.inner * 300] * 2.0f
+)");
+}
+
+TEST_F(Steps, ReplayFromJson) {
+  take_steps();
+  const Schedule loaded = Schedule::from_json({y}, schedule.to_json());
+  EXPECT_EQ(loaded.to_json(), schedule.to_json());
+  EXPECT_EQ(lower(loaded), lower(schedule));
+  run_checked(loaded, {a});
+}
+
+TEST_F(Steps, FromJsonAreCheckedAgain) {
+  const auto load = [&](const std::string& steps, int version = 1) {
+    return [=, this] {
+      Schedule::from_json(
+          {y}, R"({"format":"weft.schedule","version":)" + std::to_string(version) + R"(,"steps":[)" + steps + "]}");
+    };
+  };
+  EXPECT_TRUE(refused(load("", 2), {"version 2"}));
+  EXPECT_TRUE(refused(load("{"), {"malformed"}));
+  EXPECT_TRUE(refused(load(R"({"do":"spin","stage":1})"), {"'spin'"}));
+  EXPECT_TRUE(refused(load(R"({"do":"compute_root","stage":9})"), {"no stage 9"}));
+  EXPECT_TRUE(refused(load(R"({"do":"split","stage":1,"loops":[0]})"), {"number of arguments"}));
+  EXPECT_TRUE(refused(load(R"({"do":"unroll","stage":1,"loops":[2]})"), {"no loop 2"}));
+  EXPECT_TRUE(refused(load(R"({"do":"parallel","stage":2,"loops":[1]})"), {"rfactor"}));
+  EXPECT_TRUE(refused(load(R"({"do":"transform_layout","stage":2,"numbers":[1,0,0,0,1]})"), {"malformed"}));
+}
+
+TEST_F(Steps, PrintAsCpp) {
+  take_steps();
+  EXPECT_EQ(schedule.to_cpp(), R"(Stage a_stage = schedule.stage(0);
+Stage a_cached_stage = a_stage.cache_read({});
+a_cached_stage.transform_layout([](const std::vector<Expr>& i) { return std::vector<Expr>{i[1] / 4, i[0], i[1] % 4}; }, -INFINITY);
+Stage y_stage = schedule.stage(3);
+Axis i_loop = y_stage.loops()[0];
+auto [i_outer_loop, i_inner_loop] = y_stage.split(i_loop, 4);
+y_stage.parallel(i_outer_loop);
+y_stage.vectorize(i_inner_loop);
+Stage b_stage = schedule.stage(1);
+b_stage.compute_inline();
+Stage c_stage = schedule.stage(2);
+c_stage.compute_at(y_stage, i_outer_loop);
+Axis k_loop = c_stage.loops()[1];
+c_stage.rfactor(k_loop);
+)");
+
+  // The same statements, compiled.
+  const std::string steps = std::exchange(schedule, Schedule({y})).to_json();
+  Stage a_stage = schedule.stage(0);
+  Stage a_cached_stage = a_stage.cache_read({});
+  a_cached_stage.transform_layout(
+      [](const std::vector<Expr>& i) { return std::vector<Expr>{i[1] / 4, i[0], i[1] % 4}; }, -INFINITY);
+  Stage y_stage = schedule.stage(3);
+  Axis i_loop = y_stage.loops()[0];
+  auto [i_outer_loop, i_inner_loop] = y_stage.split(i_loop, 4);
+  y_stage.parallel(i_outer_loop);
+  y_stage.vectorize(i_inner_loop);
+  Stage b_stage = schedule.stage(1);
+  b_stage.compute_inline();
+  Stage c_stage = schedule.stage(2);
+  c_stage.compute_at(y_stage, i_outer_loop);
+  Axis k_loop = c_stage.loops()[1];
+  c_stage.rfactor(k_loop);
+  EXPECT_EQ(schedule.to_json(), steps);
+}
+
+}  // namespace
+}  // namespace weft::testing
