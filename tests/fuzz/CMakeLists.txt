@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(weft_fuzz ${sources})
+weft_apply_test_settings(weft_fuzz)
+find_package(CLI11 REQUIRED)
+target_link_libraries(weft_fuzz PRIVATE test_support CLI11::CLI11)
+add_test(NAME random_programs COMMAND weft_fuzz)

@@ -1,0 +1,177 @@
+// Runs random programs under random schedules against the interpreter. See docs/testing.md.
+
+#include <CLI/CLI.hpp>
+#include <fmt/core.h>
+#include <fuzz/run_case.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <iostream>
+#include <system_error>
+
+namespace weft::fuzz {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Counter = std::atomic<int64_t>;
+
+constexpr unsigned seconds_per_case = 60;
+constexpr int most_jobs = 256;
+
+struct Options {
+  int64_t seed = 0;
+  int64_t count = 300;
+  int jobs = 2;
+  int failures = 1;
+  double seconds = 1e9;
+  double shrink_seconds = 20;
+};
+
+/// In memory that the worker processes share with this one, so that it outlives their crashes.
+struct Tally {
+  Counter next_seed, pairs, vector_body_and_tail, compute_at, checked, elements;
+  std::array<Counter, primitives.size()> tried, accepted, took_part;
+  std::array<Counter, most_jobs> running;  ///< each worker's seed
+
+  void add(const Outcome& outcome) {
+    ++pairs;
+    vector_body_and_tail += outcome.coverage.vector_body_and_tail ? 1 : 0;
+    compute_at += outcome.coverage.compute_at ? 1 : 0;
+    checked += outcome.checked;
+    elements += outcome.elements;
+    for (size_t i = 0; i < primitives.size(); ++i) {
+      tried[i] += outcome.coverage.tried[i];
+      accepted[i] += outcome.coverage.accepted[i];
+      took_part[i] += outcome.coverage.accepted[i] > 0 ? 1 : 0;
+    }
+  }
+};
+
+Tally& shared_tally() {
+  void* memory = mmap(nullptr, sizeof(Tally), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  return *new (memory) Tally();
+}
+
+/// Runs `job` in a child process, whose exit status tells the classes of exceptions apart.
+pid_t start(const std::function<void()>& job, bool quiet = false) {
+  std::cout.flush();
+  const pid_t child = fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
+  if (child > 0) return child;
+  if (quiet) close(STDERR_FILENO);
+  alarm(seconds_per_case);
+  int status = 0;
+  try {
+    job();
+  } catch (const std::exception& error) {
+    std::cerr << "// " << error.what() << '\n';
+    status = 1 + static_cast<int>(typeid(error).hash_code() % 100);
+  }
+  std::cout.flush();
+  _exit(status);
+}
+
+int status_of(pid_t child) {
+  int status = 0;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+Clock::time_point in(double seconds) {
+  return Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+}
+
+void report_failure(int64_t seed, int status, const Options& options) {
+  const bool hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
+  const char* cause = hung ? "it hangs" : WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it fails";
+  std::cout << fmt::format("// Seed {0}: {1}. To run it again: --seed {0} --count 1\n", seed, cause);
+  if (options.shrink_seconds <= 0) return;
+  const Clock::time_point deadline = in(options.shrink_seconds);
+  const Recipe small = shrink(draw_recipe(seed), [&](const Recipe& recipe) {
+    return !hung && Clock::now() < deadline && status_of(start([&] { run_case(recipe); }, true)) == status;
+  });
+  status_of(start([&] { print_case(small); }, true));
+  if (!hung) status_of(start([&] { run_case(small); }));
+}
+
+void report_coverage(const Tally& tally, int failures) {
+  const auto share = [](int64_t part, int64_t whole) {
+    return fmt::format("{:.1f}%", 100 * static_cast<double>(part) / static_cast<double>(std::max<int64_t>(whole, 1)));
+  };
+  int64_t tried = 0;
+  int64_t accepted = 0;
+  std::cout << "| primitive | steps tried | accepted | pairs it took part in |\n|---|--:|--:|--:|\n";
+  for (size_t i = 0; i < primitives.size(); ++i) {
+    std::cout << fmt::format("| `{}` | {} | {} | {} |\n", primitives[i], tally.tried[i].load(),
+                             share(tally.accepted[i], tally.tried[i]), share(tally.took_part[i], tally.pairs));
+    tried += tally.tried[i];
+    accepted += tally.accepted[i];
+  }
+  std::cout << fmt::format(
+      "\n{} pairs matched the interpreter and {} failed. {} of {} steps were accepted.\n"
+      "{} of the pairs ran a full vector body plus a tail, and {} a compute_at.\n"
+      "{} of {} output elements had a defined value to compare with.\n",
+      tally.pairs.load(), failures, share(accepted, tried), tried, share(tally.vector_body_and_tail, tally.pairs),
+      share(tally.compute_at, tally.pairs), share(tally.checked, tally.elements), tally.elements.load());
+}
+
+int run(const Options& options) {
+  Tally& tally = shared_tally();
+  tally.next_seed = options.seed;
+  const int64_t end = options.seed + options.count;
+  const Clock::time_point deadline = in(options.seconds);
+  std::map<pid_t, int> workers;
+  const auto start_worker = [&](int job) {
+    workers[start([&] {
+      while (Clock::now() < deadline && (tally.running[job] = tally.next_seed++) < end) {
+        alarm(seconds_per_case);
+        tally.add(run_case(draw_recipe(tally.running[job])));
+      }
+    })] = job;
+  };
+  for (int job = 0; job < options.jobs; ++job) start_worker(job);
+
+  std::vector<std::pair<int64_t, int>> failures;
+  while (!workers.empty()) {
+    int status = 0;
+    const int job = workers.extract(wait(&status)).mapped();
+    if (status == 0) continue;
+    failures.emplace_back(tally.running[job], status);
+    if (std::ssize(failures) >= options.failures) tally.next_seed = end;
+    start_worker(job);
+  }
+  for (const auto& [seed, status] : failures) report_failure(seed, status, options);
+  report_coverage(tally, static_cast<int>(failures.size()));
+  return failures.empty() ? 0 : 1;
+}
+
+int run(int argc, char** argv) {
+  Options options;
+  CLI::App app("Runs random programs under random schedules against the interpreter.");
+  app.option_defaults()->always_capture_default();
+  app.add_option("--seed", options.seed, "The first pair's seed; the others count up from it");
+  app.add_option("--count", options.count, "Pairs of a program and a schedule");
+  app.add_option("--seconds", options.seconds, "Start no pair after this time");
+  app.add_option("--jobs", options.jobs, "Worker processes")->check(CLI::Range(1, most_jobs));
+  app.add_option("--failures", options.failures, "Stop after this many");
+  app.add_option("--shrink-seconds", options.shrink_seconds, "Time to shrink each failure; 0 prints only its seed");
+  CLI11_PARSE(app, argc, argv);
+  return run(options);
+}
+
+}  // namespace
+}  // namespace weft::fuzz
+
+int main(int argc, char** argv) {
+  try {
+    return weft::fuzz::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <weft/ir/tensor.h>
+#include <weft/runtime/buffer.h>
+
+#include <fuzz/recipe.h>
+
+#include <vector>
+
+namespace weft::fuzz {
+
+struct Program {
+  std::vector<Tensor> outputs;
+  std::vector<Tensor> inputs;
+  std::vector<Buffer> buffers;  ///< one for each input
+};
+
+/// A program all of whose reads are in range on its buffers. `large` gives it extents at which tiling pays.
+Program random_program(const Recipe& recipe, Choices& setup, bool large);
+
+}  // namespace weft::fuzz

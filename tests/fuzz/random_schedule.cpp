@@ -1,0 +1,289 @@
+#include <weft/ir/signature.h>
+#include <weft/runtime/fail.h>
+#include <weft/schedules/auto_schedule.h>
+
+#include <fuzz/random_schedule.h>
+
+#include <algorithm>
+#include <set>
+
+namespace weft::fuzz {
+namespace {
+
+/// Makes the moves of a recipe. Most choices aim at a legal step, and the rest are blind.
+class Mover {
+ public:
+  Mover(const Program& program, const Target& target, Coverage& coverage)
+      : schedule_(program.outputs), target_(target), coverage_(coverage) {
+    sizes_.match(program.inputs, program.buffers, "input");
+  }
+
+  void make(const Numbers& numbers) {
+    choices_ = Choices(numbers);
+    const auto move = static_cast<Move>(choices_.below(static_cast<int>(Move::automatic) + 1));
+    if (move == Move::automatic) {
+      attempt("auto_schedule", [&] { schedule_ = auto_schedule(schedule_.outputs(), {.target = target_}); });
+    } else if (move < Move::split) {
+      restructure(move);
+    } else if (move < Move::compute_at) {
+      change_loops(move, choices_.among(computed()));
+    } else {
+      place(move);
+    }
+  }
+
+  Schedule finish() {
+    for (const Stage& stage : schedule_.stages()) {
+      const bool placed = placed_.contains(stage.id());
+      coverage_.compute_at |= placed;
+      coverage_.vector_body_and_tail |= !placed && with_tail_.contains(stage.id());
+    }
+    return schedule_;
+  }
+
+ private:
+  bool attempt(std::string_view primitive, const std::function<void()>& step) {
+    const size_t index = std::ranges::find(primitives, primitive) - primitives.begin();
+    const auto state = [&] {
+      std::string text = schedule_.to_json();
+      for (const Stage& stage : schedule_.stages()) {
+        text += stage.name();
+        for (const Axis& loop : stage.loops()) text += loop.name();
+      }
+      return text;
+    };
+    const std::string before = state();
+    ++coverage_.tried.at(index);
+    try {
+      step();
+    } catch (const ScheduleError& refusal) {
+      if (state() != before) fail("this refusal changed the schedule: {}", refusal.what());
+      return false;
+    }
+    ++coverage_.accepted.at(index);
+    return true;
+  }
+
+  /// The stages that have loops, or now and then all.
+  std::vector<Stage> computed() {
+    std::vector<Stage> stages = schedule_.stages();
+    if (!choices_.chance(3)) std::erase_if(stages, [](const Stage& stage) { return stage.loops().empty(); });
+    return stages.empty() ? schedule_.stages() : stages;
+  }
+
+  /// One of the stage's loops, if possible one that `suits`; now and then an axis that is no loop of it.
+  Axis loop_of(const Stage& stage, const std::function<bool(const Axis&)>& suits = {}) {
+    std::vector<Axis> loops = choices_.chance(3) ? choices_.among(schedule_.stages()).axes() : stage.loops();
+    if (suits && !choices_.chance(10) && std::ranges::any_of(loops, suits)) std::erase_if(loops, std::not_fn(suits));
+    return loops.empty() ? reduce_axis("stranger", 4) : choices_.among(loops);
+  }
+
+  // The generator's reduction axes have names that start with r, and loops are named after their axes.
+  static bool is_spatial(const Axis& loop) { return !loop.name().starts_with('r'); }
+  static bool is_short(const Axis& loop) { return loop.extent().as_integer().value_or(1000) <= 8; }
+
+  int64_t factor() { return choices_.chance(2) ? 0 : choices_.among({2, 3, 4, 4, 5, 7, 8, 8, 16, 1, 20}); }
+
+  void restructure(Move move) {
+    std::vector<Stage> internal = computed();
+    if (internal.size() > 1 && move != Move::cache_write && move != Move::rfactor && move != Move::use_alternative) {
+      if (!choices_.chance(10)) internal.pop_back();
+    }
+    Stage stage = choices_.among(internal);
+    if (move == Move::use_alternative || move == Move::rfactor) {
+      std::erase_if(internal, [](const Stage& each) { return each.reduce_axes().empty(); });
+      if (!internal.empty()) stage = choices_.among(internal);
+    }
+    switch (move) {
+      case Move::use_alternative:
+        attempt("use_alternative", [&] { stage.use_alternative("reversed"); });
+        break;
+      case Move::cache_read: {
+        Stage source = choices_.among(schedule_.stages());
+        std::vector<Stage> readers;
+        if (choices_.chance(25)) readers.push_back(after(source));
+        attempt("cache_read", [&] { source.cache_read(readers); });
+        break;
+      }
+      case Move::cache_write:
+        attempt("cache_write", [&] { stage.cache_write(); });
+        break;
+      case Move::reindex: {
+        const Stage source = choices_.among(schedule_.stages());
+        attempt("reindex", [&] { after(source).reindex(source); });
+        break;
+      }
+      case Move::transform_layout:
+        attempt("transform_layout", [&] {
+          stage.transform_layout([&](const std::vector<Expr>& at) { return layout(stage, at); },
+                                 choices_.among({0, 1}));
+        });
+        break;
+      case Move::compute_inline:
+        attempt("compute_inline", [&] { stage.compute_inline(); });
+        break;
+      default:
+        attempt("rfactor", [&] { stage.rfactor(loop_of(stage, std::not_fn(is_spatial))); });
+    }
+  }
+
+  /// Cuts the indices into digits, shuffles those and joins some. Now and then the result is no valid layout.
+  std::vector<Expr> layout(const Stage& stage, const std::vector<Expr>& at) {
+    struct Digit {
+      Expr index;
+      Expr extent;
+    };
+    std::vector<Digit> digits;
+    for (size_t i = 0; i < at.size(); ++i) {
+      const Expr extent = stage.axes()[i].extent();
+      const int64_t base = choices_.among({1, 1, 2, 3, 4, 8});
+      if (base == 1) {
+        digits.push_back({at[i], extent});
+      } else if (choices_.chance(20)) {
+        digits.insert(digits.end(), {{at[i] / (2 * base), (extent - 1) / (2 * base) + 1}, {at[i] / base % 2, 2}});
+      } else {
+        digits.push_back({at[i] / base, (extent - 1) / base + 1});
+      }
+      if (base > 1) digits.push_back({at[i] % base, base});
+    }
+    choices_.shuffle(digits);
+    std::vector<Expr> indices;
+    for (const auto& [index, extent] : digits) {
+      if (!indices.empty() && choices_.chance(20)) {
+        indices.back() = indices.back() * (choices_.chance(10) ? extent + choices_.among({1, -1}) : extent) + index;
+      } else if (!choices_.chance(2)) {
+        indices.push_back(choices_.chance(2) ? index + 1 : index);
+      }
+    }
+    return indices;
+  }
+
+  void change_loops(Move move, Stage stage) {
+    std::vector<Axis> loops = stage.loops();
+    switch (move) {
+      case Move::split:
+        attempt("split", [&] { stage.split(loop_of(stage), factor()); });
+        break;
+      case Move::tile: {
+        const Axis x = loop_of(stage);
+        const Axis y = loop_of(stage, [&](const Axis& loop) { return !loop.same_as(x); });
+        const std::array factors = {factor(), factor()};
+        attempt("tile", [&] { stage.tile(x, y, factors[0], factors[1]); });
+        break;
+      }
+      case Move::fuse: {
+        if (loops.size() < 2 || choices_.chance(10)) loops = {loop_of(stage), loop_of(stage)};
+        const int64_t outer = choices_.below(std::ssize(loops) - 1);
+        attempt("fuse", [&] { stage.fuse(loops[outer], loops[outer + 1]); });
+        break;
+      }
+      case Move::reorder:
+        if (choices_.chance(5)) loops.push_back(loop_of(stage));
+        choices_.shuffle(loops);
+        if (loops.size() > 2 && choices_.chance(30)) loops.pop_back();
+        attempt("reorder", [&] { stage.reorder(loops); });
+        break;
+      case Move::vectorize:
+        attempt("vectorize", [&] { stage.vectorize(loop_of(stage, is_spatial)); });
+        break;
+      case Move::unroll:
+        attempt("unroll", [&] { stage.unroll(loop_of(stage, is_short)); });
+        break;
+      case Move::parallel:
+        attempt("parallel", [&] { stage.parallel(loop_of(stage, is_spatial)); });
+        break;
+      default:
+        tile_for_vectors(stage, move == Move::register_tile);
+    }
+  }
+
+  void tile_for_vectors(Stage stage, bool unrolls) {
+    const auto extent_of = [&](const Axis& loop) { return sizes_.evaluate(loop.extent()); };
+    const Axis loop = loop_of(stage, [&](const Axis& each) { return is_spatial(each) && extent_of(each) > 2; });
+    int64_t lanes = choices_.among({4, 8, 16, 8, 16, 32, 3, 6});
+    while (lanes > 2 && lanes >= extent_of(loop) && !choices_.chance(15)) lanes /= 2;
+    std::array<Axis, 2> parts;
+    if (!attempt("split", [&] { parts = stage.split(loop, lanes); })) return;
+    if (!attempt("vectorize", [&] { stage.vectorize(parts[1]); })) return;
+    // An inner loop of an earlier split may stop short of its extent.
+    const bool runs_whole = loop.name().find("inner") == std::string::npos;
+    if (runs_whole && extent_of(loop) > lanes && extent_of(loop) % lanes != 0) with_tail_.insert(stage.id());
+
+    if (!unrolls) return;
+    const Axis row = loop_of(stage, [&](const Axis& each) { return is_spatial(each) && !each.same_as(parts[1]); });
+    std::array<Axis, 2> rows;
+    if (!attempt("split", [&] { rows = stage.split(row, choices_.among({2, 3, 4, 8})); })) return;
+    std::vector<Axis> order = stage.loops();
+    std::ranges::stable_sort(order, {}, [&](const Axis& each) {
+      return each.same_as(parts[1]) ? 3 : each.same_as(rows[1]) ? 2 : is_spatial(each) ? 0 : 1;
+    });
+    attempt("reorder", [&] { stage.reorder(order); });
+    attempt("unroll", [&] { stage.unroll(rows[1]); });
+  }
+
+  /// A stage that may well read this one.
+  Stage after(const Stage& stage) {
+    std::vector<Stage> later = schedule_.stages();
+    if (choices_.chance(5) || later.back().id() == stage.id()) return choices_.among(later);
+    later.erase(later.begin(), std::ranges::find(later, stage.id(), &Stage::id) + 1);
+    while (later.size() > 1 && (later[0].loops().empty() || choices_.chance(15))) later.erase(later.begin());
+    return later[0];
+  }
+
+  void place(Move move) {
+    std::vector<Stage> stages = move == Move::prefetch ? schedule_.stages() : computed();
+    if (stages.size() > 1 && !choices_.chance(5)) stages.pop_back();
+    Stage stage = choices_.among(stages);
+    Stage other = after(stage);
+    const Axis loop = loop_of(other);
+    if (move == Move::compute_at) {
+      if (attempt("compute_at", [&] { stage.compute_at(other, loop); })) placed_.insert(stage.id());
+    } else if (move == Move::compute_root) {
+      if (attempt("compute_root", [&] { stage.compute_root(); })) placed_.erase(stage.id());
+    } else if (move == Move::prefetch) {
+      attempt("prefetch", [&] { other.prefetch(stage, loop, choices_.among({1, 2, 100})); });
+    } else {
+      share_loops(stage, other);
+    }
+  }
+
+  /// Independent stages of one extent are rare, so this mostly looks for a pair.
+  void share_loops(Stage guest, Stage host) {
+    std::vector<std::pair<Stage, Stage>> pairs;
+    for (const Stage& a : choices_.chance(85) ? schedule_.stages() : std::vector<Stage>()) {
+      for (const Stage& b : schedule_.stages()) {
+        Schedule trial = schedule_;
+        try {
+          if (!b.loops().empty()) trial.stage(a.id()).compute_with(trial.stage(b.id()), b.loops()[0]);
+        } catch (const ScheduleError&) {
+          continue;
+        }
+        if (!b.loops().empty()) pairs.emplace_back(a, b);
+      }
+    }
+    if (!pairs.empty()) std::tie(guest, host) = choices_.among(pairs);
+    const Axis loop = choices_.chance(50) && !pairs.empty() ? host.loops()[0] : loop_of(host, is_spatial);
+    if (attempt("compute_with", [&] { guest.compute_with(host, loop); })) placed_.erase(guest.id());
+  }
+
+  Schedule schedule_;
+  Target target_;
+  Coverage& coverage_;
+  Sizes sizes_;
+  Choices choices_{{}};
+  std::set<int> placed_;
+  std::set<int> with_tail_;
+};
+
+}  // namespace
+
+Schedule random_schedule(const Recipe& recipe, const Program& program, const Target& target, Coverage& coverage) {
+  Mover mover(program, target, coverage);
+  for (const Numbers& numbers : recipe.steps) mover.make(numbers);
+  const Schedule schedule = mover.finish();
+  Schedule replayed = Schedule::from_json(program.outputs, schedule.to_json());
+  if (replayed.to_cpp() != schedule.to_cpp()) fail("saving and loading changes the schedule");
+  return replayed;
+}
+
+}  // namespace weft::fuzz

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <weft/runtime/target.h>
+#include <weft/schedules/schedule.h>
+
+#include <fuzz/random_program.h>
+#include <fuzz/recipe.h>
+
+#include <array>
+#include <string_view>
+
+namespace weft::fuzz {
+
+inline constexpr std::array<std::string_view, 19> primitives = {
+    "split",        "tile",       "fuse",         "reorder",          "vectorize",    "unroll",
+    "parallel",     "compute_at", "compute_root", "compute_inline",   "compute_with", "cache_read",
+    "cache_write",  "reindex",    "rfactor",      "transform_layout", "prefetch",     "use_alternative",
+    "auto_schedule"};
+
+/// What went into one schedule.
+struct Coverage {
+  std::array<int, primitives.size()> tried{};
+  std::array<int, primitives.size()> accepted{};
+  bool vector_body_and_tail = false;  ///< a root stage runs at least one full vector and a partial one
+  bool compute_at = false;            ///< a stage ends up inside another's loop
+};
+
+/// Tries the recipe's steps, legal or not. Throws if a refusal changes the schedule, or if saving it does.
+Schedule random_schedule(const Recipe& recipe, const Program& program, const Target& target, Coverage& coverage);
+
+}  // namespace weft::fuzz

@@ -1,0 +1,109 @@
+#include <weft/compiler/kernel.h>
+#include <weft/ir/definition.h>
+#include <weft/ir/signature.h>
+#include <weft/runtime/fail.h>
+
+#include <fuzz/print_case.h>
+#include <fuzz/run_case.h>
+#include <support/guarded_buffer.h>
+
+#include <algorithm>
+#include <iostream>
+
+namespace weft::fuzz {
+namespace {
+
+/// Those that the host can run, and the host as if it had AVX-512's vectors, which LLVM splits if it has not.
+const std::vector<Target>& targets() {
+  static const std::vector<Target> all = [] {
+    std::vector<Target> list = {Target::host(), Target::host()};
+    list[1].vector_bytes = 64;
+    list[1].vector_registers = 32;
+    list[1].lane_masks = true;
+#ifdef __x86_64__
+    for (const char* cpu : {"x86-64", "haswell"}) {
+      if (const Target target = target_named(cpu); host_can_run(target)) list.push_back(target);
+    }
+#endif
+    for (Target& target : list) target.threads = 3;
+    return list;
+  }();
+  return all;
+}
+
+/// Runs the iterations one by one and backward, as changing workers. Unlike real threads it shows, every time, that
+/// one iteration depends on another.
+void run_backward(const ThreadPool* pool, int64_t count, ThreadPool::Task task, void* closure) {
+  for (int64_t i = count; i > 0; --i) task(closure, i - 1, i, static_cast<int32_t>(i % pool->workers));
+}
+
+struct Case {
+  explicit Case(const Recipe& recipe)
+      : setup(recipe.setup),
+        target(setup.among(targets())),
+        side(setup.chance(35) ? testing::Side::start : testing::Side::end),
+        binds(setup.chance(50)),
+        threaded(setup.chance(30)),
+        program(random_program(recipe, setup, is_automatic(recipe) || setup.chance(3))) {}
+
+  static bool is_automatic(const Recipe& recipe) {
+    return !recipe.steps.empty() && recipe.steps[0][0] == static_cast<uint32_t>(Move::automatic);
+  }
+
+  Choices setup;
+  Target target;
+  testing::Side side;
+  bool binds;
+  bool threaded;
+  Program program;
+};
+
+}  // namespace
+
+Outcome run_case(const Recipe& recipe) {
+  const Case drawn(recipe);
+  const Program& program = drawn.program;
+  Outcome outcome;
+  const Schedule schedule = random_schedule(recipe, program, drawn.target, outcome.coverage);
+  Kernel kernel = compile(schedule, program.inputs, {.target = drawn.target});
+
+  std::vector<Buffer> parameters;
+  std::vector<Buffer> arguments;
+  for (size_t i = 0; i < program.inputs.size(); ++i) {
+    const bool bound = drawn.binds && program.inputs[i]->kind == Definition::Kind::parameter;
+    (bound ? parameters : arguments).push_back(testing::guarded(program.buffers[i], drawn.side));
+  }
+  if (!parameters.empty()) kernel = kernel.bind(parameters);
+
+  Sizes sizes;
+  sizes.match(program.inputs, program.buffers, "input");
+  std::vector<Buffer> results;
+  for (const Tensor& output : program.outputs) {
+    results.push_back(testing::guarded(testing::poisoned(output.type(), sizes.shape_of(output)), drawn.side));
+  }
+  kernel.run(arguments, results,
+             drawn.threaded ? default_pool() : ThreadPool{.parallel_for = run_backward, .workers = 3});
+
+  if (!std::ranges::all_of(results, testing::margins_intact)) fail("the kernel wrote beside an output");
+  const Verdict verdict = verify_results(program.outputs, results, program.inputs, program.buffers);
+  if (!verdict.ok) fail("{} elements differ: {}", verdict.mismatches, verdict.first_mismatch);
+  outcome.checked = verdict.checked;
+  outcome.elements = verdict.elements;
+  return outcome;
+}
+
+void print_case(const Recipe& recipe) {
+  const Case drawn(recipe);
+  const Target& target = drawn.target;
+  std::cout << to_cpp(drawn.program)
+            << fmt::format(
+                   "Target target = target_named(\"{}\");\n"
+                   "target.vector_bytes = {}, target.vector_registers = {}, target.lane_masks = {};\n",
+                   target.cpu, target.vector_bytes, target.vector_registers, target.lane_masks)
+            << "Schedule schedule(outputs);" << std::endl;
+  Coverage coverage;
+  std::cout << random_schedule(recipe, drawn.program, target, coverage)
+            << "std::cout << verify(compile(schedule, inputs, {.target = target}), buffers);" << std::endl;
+}
+
+}  // namespace weft::fuzz

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <fuzz/random_schedule.h>
+#include <fuzz/recipe.h>
+
+#include <cstdint>
+#include <string>
+
+namespace weft::fuzz {
+
+struct Outcome {
+  Coverage coverage;
+  int64_t checked = 0;  ///< elements compared with the interpreter's
+  int64_t elements = 0;
+};
+
+/// Compiles the recipe's program and schedule, runs the kernel between guard pages and compares it with the
+/// interpreter. A fault throws, crashes or hangs.
+Outcome run_case(const Recipe& recipe);
+
+/// Prints the case as the body of a C++ function, piece by piece, in case that making the next one crashes.
+void print_case(const Recipe& recipe);
+
+}  // namespace weft::fuzz
