@@ -1,6 +1,3 @@
-if(NOT WEFT_BUILD_COMMAND)
-  return()
-endif()
 find_package(CLI11 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

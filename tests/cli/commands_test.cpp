@@ -1,6 +1,8 @@
 #include <weft/compiler/lower.h>
+#include <weft/ops/workload.h>
 #include <weft/runtime/files.h>
 #include <weft/runtime/npy.h>
+#include <weft/schedules/auto_schedule.h>
 
 #include <nlohmann/json.hpp>
 
@@ -117,11 +119,14 @@ TEST_F(Commands, ShowPrintsEveryStage) {
     return std::vector<std::string>{"show", source, "--case", "pool", "--stage", stage, "--target", target};
   };
   EXPECT_TRUE(exits_with(0, show("definition"), {"40"}));
-  EXPECT_TRUE(exits_with(0, show("schedule"), {"schedule"}));
+  std::ostringstream schedule;
+  schedule << auto_schedule(build_workload(read_workloads(source, "pool")[0]).outputs);
+  EXPECT_TRUE(exits_with(0, show("schedule"), {schedule.str()}));
   EXPECT_TRUE(exits_with(0, show("loops"), {"for"}));
   for (const std::string& pass : pass_names()) EXPECT_TRUE(exits_with(0, show(pass), {"="})) << pass;
   EXPECT_TRUE(exits_with(0, show("llvm"), {"define "}));
-  EXPECT_TRUE(exits_with(0, show("asm", "skylake-avx512"), {"zmm"}));
+  EXPECT_TRUE(exits_with(0, show("asm", "haswell"), {"vmov", "(%r"}));
+  EXPECT_TRUE(exits_with(0, show("asm", "neoverse-n1"), {"[x0"}));
   EXPECT_TRUE(exits_with(0, {"show", source, "--case", "p*", "--stage", "definition"}, {"=> product", "=> pool"}));
 }
 
