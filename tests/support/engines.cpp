@@ -1,0 +1,46 @@
+#include "engines.h"
+
+#include <weft/compiler/kernel.h>
+#include <weft/ir/interpreter.h>
+#include <weft/schedules/auto_schedule.h>
+
+#include <cmath>
+#include <cstring>
+
+namespace weft::testing {
+
+std::ostream& operator<<(std::ostream& out, Engine engine) {
+  return out << (engine == Engine::interpreter   ? "interpreter"
+                 : engine == Engine::plain_loops ? "plain_loops"
+                                                 : "automatic");
+}
+
+std::vector<Buffer> run_on(Engine engine, const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
+                           const std::vector<Buffer>& buffers) {
+  if (engine == Engine::interpreter) return interpret(outputs, inputs, buffers);
+  const Schedule schedule =
+      engine == Engine::automatic ? auto_schedule(outputs, {.inexact = false}) : Schedule(outputs);
+  return compile(schedule, inputs).run(buffers);
+}
+
+::testing::AssertionResult matches(const Buffer& actual, const Buffer& expected, double relative, double absolute) {
+  const auto failure = [&](const std::string& what) {
+    return ::testing::AssertionFailure() << what << "\nactual: " << actual << "\nexpected: " << expected;
+  };
+  if (actual.type() != expected.type() || actual.shape() != expected.shape()) return failure("type or shape differs");
+  if (!is_float(actual.type())) {
+    const bool same =
+        actual.size() == 0 || std::memcmp(actual.copy().data(), expected.copy().data(), actual.bytes()) == 0;
+    return same ? ::testing::AssertionSuccess() : failure("elements differ");
+  }
+  for (int64_t i = 0; i < actual.size(); ++i) {
+    const double a = actual.get(i);
+    const double e = expected.get(i);
+    if (a == e || (std::isnan(a) && std::isnan(e))) continue;
+    if (std::isfinite(e) && std::abs(a - e) <= absolute + relative * std::abs(e)) continue;
+    return failure((::testing::Message() << "element " << i << " is " << a << ", not " << e).GetString());
+  }
+  return ::testing::AssertionSuccess();
+}
+
+}  // namespace weft::testing
