@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -10,6 +12,7 @@ struct Arguments {
   std::string source;
   std::string case_glob = "*";
   std::vector<std::string> inputs;
+  std::map<std::string, int64_t> dimensions;
 
   std::string target = "native";
   int threads = 0;
@@ -21,6 +24,7 @@ struct Arguments {
   bool json = false;
   bool speedup = false;
   bool profile = false;
+  bool verify = false;
   double seconds = 0.3;
 };
 

@@ -10,9 +10,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <optional>
 
 namespace weft::cli {
 namespace {
+
+/// One output element of a network depends on most of it, so no sample makes the interpreter's work small.
+constexpr double most_flops_to_verify = 1e8;
 
 struct Result {
   std::string op;
@@ -23,7 +27,8 @@ struct Result {
   double unscheduled_seconds = 0;
   int64_t scratch_bytes = 0;
   int64_t packed_bytes = 0;
-  Verdict verdict;
+  std::optional<Verdict> verdict;
+  std::vector<LayerTime> layers;
   std::vector<Timing> stages;
   std::vector<Timing> passes;
 };
@@ -52,10 +57,11 @@ Result measure(const Entry& entry, const Arguments& arguments) {
   const Call call = bind_parameters(kernel, buffers);
   result.bind_seconds = binding.seconds();
 
-  result.verdict = verify(call.kernel, call.inputs);
-  if (!result.verdict.ok) {
-    fail("wrong in {} of {} elements checked: {}", result.verdict.mismatches, result.verdict.checked,
-         result.verdict.first_mismatch);
+  if (!chosen.by_layer || chosen.flops <= most_flops_to_verify || arguments.verify)
+    result.verdict = verify(call.kernel, call.inputs);
+  if (result.verdict && !result.verdict->ok) {
+    fail("wrong in {} of {} elements checked: {}", result.verdict->mismatches, result.verdict->checked,
+         result.verdict->first_mismatch);
   }
 
   const std::vector<Buffer> outputs = call.kernel.run(call.inputs);
@@ -65,6 +71,7 @@ Result measure(const Entry& entry, const Arguments& arguments) {
   result.seconds = time(call);
   result.scratch_bytes = call.kernel.scratch_bytes(call.inputs);
   result.packed_bytes = call.kernel.packed_bytes();
+  if (chosen.by_layer) result.layers = chosen.by_layer(median_profile(call, outputs, arguments.seconds));
   if (arguments.profile) {
     result.stages = median_profile(call, outputs, arguments.seconds);
     result.passes = kernel.compile_times();
@@ -93,10 +100,14 @@ Json to_json(const std::string& name, const Result& result, const Arguments& arg
                  {"packed_bytes", result.packed_bytes},
                  {"threads", thread_count()},
                  {"target", arguments.target},
-                 {"verified", result.verdict.ok},
-                 {"checked", result.verdict.checked},
-                 {"elements", result.verdict.elements}};
+                 {"verified", result.verdict.has_value()},
+                 {"checked", result.verdict.value_or(Verdict()).checked},
+                 {"elements", result.verdict.value_or(Verdict()).elements}};
   if (arguments.speedup) object["speedup"] = rounded(result.unscheduled_seconds / result.seconds);
+  for (const LayerTime& layer : result.layers) {
+    object["layers"].push_back(
+        {{"name", layer.name}, {"op", layer.op}, {"median_us", rounded(layer.seconds * 1e6)}, {"flops", layer.flops}});
+  }
   for (const Timing& stage : result.stages) {
     object["stages"].push_back({{"name", stage.name}, {"median_us", rounded(stage.seconds * 1e6)}});
   }
@@ -111,12 +122,31 @@ void print_heading(size_t width, const Arguments& arguments) {
              arguments.speedup ? "  speed-up" : "");
 }
 
+void print_layers(const std::vector<LayerTime>& layers) {
+  if (layers.empty()) return;
+  size_t width = 5;
+  double total = 0;
+  for (const LayerTime& layer : layers) {
+    width = std::max(width, layer.name.size());
+    total += layer.seconds;
+  }
+  fmt::print("\n  {:<{}}   median us   share  GFLOP/s  operators\n", "layer", width);
+  for (const LayerTime& layer : layers) {
+    const std::string rate =
+        layer.flops > 0 && layer.seconds > 0 ? fmt::format("{:.1f}", layer.flops / layer.seconds / 1e9) : "";
+    fmt::print("  {:<{}}  {:10.1f}  {:5.1f}%  {:>7}  {}\n", layer.name, width, layer.seconds * 1e6,
+               100 * layer.seconds / total, rate, layer.op);
+  }
+}
+
 void print_row(const std::string& name, size_t width, const Result& result, const Arguments& arguments) {
   fmt::print("{:<{}}  {:10.0f}  {:10.1f}  {:7.1f}", name, width, result.compile_seconds * 1e3, result.seconds * 1e6,
              result.flops / result.seconds / 1e9);
   if (arguments.speedup) fmt::print("  {:7.1f}x", result.unscheduled_seconds / result.seconds);
-  fmt::print("  {:11}  {:10}  ok ({} of {})\n", (result.scratch_bytes + 1023) / 1024,
-             (result.packed_bytes + 1023) / 1024, result.verdict.checked, result.verdict.elements);
+  fmt::print("  {:11}  {:10}  {}\n", (result.scratch_bytes + 1023) / 1024, (result.packed_bytes + 1023) / 1024,
+             result.verdict ? fmt::format("ok ({} of {})", result.verdict->checked, result.verdict->elements)
+                            : "not checked (--verify)");
+  print_layers(result.layers);
 
   double total = 0;
   for (const Timing& stage : result.stages) total += stage.seconds;

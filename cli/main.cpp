@@ -8,6 +8,7 @@
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdio>
 #include <iostream>
 
@@ -17,12 +18,35 @@ namespace {
 constexpr int exit_error = 1;
 constexpr int exit_usage = 2;
 
+void set_dimensions(const std::vector<std::string>& texts, Arguments& arguments) {
+  for (const std::string& text : texts) {
+    const size_t equals = text.rfind('=');
+    const char* last = text.data() + text.size();
+    int64_t value = -1;
+    if (equals == std::string::npos || std::from_chars(&text[equals + 1], last, value).ptr != last || value < 0) {
+      throw CLI::ValidationError("--dim", text + " is not a name, '=' and an extent");
+    }
+    arguments.dimensions[text.substr(0, equals)] = value;
+  }
+}
+
 /// A subcommand that compiles the cases of a source.
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& description,
                       void (*action)(const Arguments&), Arguments& arguments) {
   CLI::App& command = *app.add_subcommand(name, description);
-  command.add_option("SOURCE", arguments.source, "A workload file")->required();
+  command.add_option("SOURCE", arguments.source, "A workload file or an .onnx model")->required();
   command.add_option("--case", arguments.case_glob, "Only the cases whose names match")->option_text("GLOB");
+  command
+      .add_option("--input", arguments.inputs,
+                  "A .npy or .pb file, once for each input in order (default: random data)")
+      ->allow_extra_args(false)
+      ->option_text("FILE");
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--dim", [&](const auto& texts) { set_dimensions(texts, arguments); },
+          "The value of a model's symbolic dimension")
+      ->allow_extra_args(false)
+      ->option_text("NAME=N");
   command.add_option("--threads", arguments.threads, "Threads to use (default: every core)")
       ->check(CLI::Range(1, limits::threads))
       ->option_text("N");
@@ -37,12 +61,6 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   return command;
 }
 
-void add_inputs(CLI::App& command, Arguments& arguments) {
-  command.add_option("--input", arguments.inputs, "A .npy file, once for each input in order (default: random data)")
-      ->allow_extra_args(false)
-      ->option_text("FILE");
-}
-
 void add_seconds(CLI::App& command, Arguments& arguments, const std::string& description) {
   const auto in_range = [](const std::string& text) {
     const double seconds = std::strtod(text.c_str(), nullptr);
@@ -55,7 +73,6 @@ void add_run(CLI::App& app, Arguments& arguments) {
   CLI::App& command = add_command(app, "run", "Compute one case and save its outputs", run, arguments);
   command.preparse_callback([&](size_t) { arguments.inexact = false; });
   command.add_flag("--inexact", arguments.inexact, "Allow them; run alone is exact by default")->excludes("--exact");
-  add_inputs(command, arguments);
   command.add_option("--output-dir", arguments.output, "Where to write output_0.npy, ...")->required();
   command.add_option("--engine", arguments.engine, "What computes it (default: jit)")
       ->check(CLI::IsMember({"jit", "interpreter"}));
@@ -63,10 +80,10 @@ void add_run(CLI::App& app, Arguments& arguments) {
 
 void add_bench(CLI::App& app, Arguments& arguments) {
   CLI::App& command = add_command(app, "bench", "Compile, verify and time each case", bench, arguments);
-  add_inputs(command, arguments);
   add_seconds(command, arguments, "How long to time each case (default: 0.3)");
   command.add_flag("--json", arguments.json, "Print a JSON object a line");
   command.add_flag("--speedup", arguments.speedup, "Also time the unscheduled loops");
+  command.add_flag("--verify", arguments.verify, "Check even a large model against the interpreter");
   command.add_flag("--profile", arguments.profile, "Also time each root stage and each compiler pass");
 }
 

@@ -1,7 +1,7 @@
+#include <weft/cli/model.h>
 #include <weft/cli/source.h>
 #include <weft/ir/definition.h>
 #include <weft/runtime/fail.h>
-#include <weft/runtime/npy.h>
 
 #include <fmt/format.h>
 
@@ -9,7 +9,10 @@ namespace weft::cli {
 namespace {
 
 Buffer read_input(const std::string& path, const Tensor& input) {
-  Buffer buffer = read_npy(path, input.type());
+  Buffer buffer = read_array(path);
+  if (buffer.type() != input.type()) {
+    fail("'{}' holds {}, but input '{}' takes {}", path, name_of(buffer.type()), input.name(), name_of(input.type()));
+  }
   if (buffer.shape() != input.extents()) {
     fail("'{}' has shape [{}], but input '{}' has shape [{}]", path, fmt::join(buffer.shape(), ", "), input.name(),
          fmt::join(input.extents(), ", "));
@@ -20,6 +23,8 @@ Buffer read_input(const std::string& path, const Tensor& input) {
 }  // namespace
 
 std::vector<Entry> open_source(const Arguments& arguments) {
+  if (is_model(arguments.source)) return {open_model(arguments)};
+  if (!arguments.dimensions.empty()) fail("--dim is for ONNX models, and '{}' is a workload file", arguments.source);
   std::vector<Entry> entries;
   for (const WorkloadLine& line : read_workloads(arguments.source, arguments.case_glob)) {
     entries.push_back({line.name, [line] { return Case{build_workload(line)}; }});
@@ -55,6 +60,8 @@ std::vector<Buffer> input_buffers(const Case& chosen, const Arguments& arguments
   for (const Tensor& input : chosen.inputs) {
     if (in_source(input)) {
       buffers.push_back(*value++);
+    } else if (buffers.size() < chosen.input_values.size()) {
+      buffers.push_back(chosen.input_values[buffers.size()]);
     } else {
       buffers.push_back(arguments.inputs.empty() ? random_buffer(input, buffers.size() + 1)
                                                  : read_input(*file++, input));

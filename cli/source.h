@@ -1,6 +1,8 @@
 #pragma once
 
 #include <weft/cli/arguments.h>
+#include <weft/compiler/kernel.h>
+#include <weft/interop/onnx.h>
 #include <weft/ops/workload.h>
 #include <weft/runtime/buffer.h>
 
@@ -13,6 +15,12 @@ namespace weft::cli {
 struct Case : Workload {
   /// The values of the parameters among `inputs`, in order, if the source holds them.
   std::vector<Buffer> parameter_values;
+
+  /// The values of the other inputs, if building the case took them from `--input`.
+  std::vector<Buffer> input_values;
+
+  /// For a model: its profile by layer, given that by root stage.
+  std::function<std::vector<LayerTime>(const std::vector<Timing>&)> by_layer;
 };
 
 struct Entry {

@@ -130,8 +130,8 @@ Outputs convert_dropout(Node& n) {
     fail<DefinitionError>("training_mode is not supported");
   }
   const Tensor& x = n.input(0);
-  const Expr kept = cast(n.opset < 10 ? x.type() : boolean, true);
-  return std::vector{x, compute(n.name + ".mask", x.shape(), [&](const Indices&) { return kept; })};
+  const DType mask_type = n.opset < 10 ? x.type() : boolean;
+  return std::vector{x, compute(n.name + ".mask", x.shape(), [&](const Indices&) { return cast(mask_type, true); })};
 }
 
 }  // namespace

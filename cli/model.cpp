@@ -1,0 +1,59 @@
+#include <weft/cli/model.h>
+#include <weft/runtime/fail.h>
+#include <weft/runtime/npy.h>
+
+#include <fnmatch.h>
+#include <strings.h>
+
+namespace weft::cli {
+namespace {
+
+bool has_extension(const std::filesystem::path& path, const char* extension) {
+  return strcasecmp(path.extension().c_str(), extension) == 0;
+}
+
+#ifdef WEFT_WITH_ONNX
+
+Buffer read_proto(const std::filesystem::path& path) { return read_tensor_proto(path); }
+
+Case build_model(const std::string& name, const Arguments& arguments) {
+  OnnxOptions options{.dimensions = arguments.dimensions};
+  for (const std::string& path : arguments.inputs) options.inputs.push_back(read_array(path));
+  const OnnxModel model = import_onnx(arguments.source, options);
+  Case built{{name, "model", model.inputs, model.outputs}, model.parameters, options.inputs};
+  for (const OnnxLayer& layer : model.layers) built.flops += layer.flops;
+  built.by_layer = [layers = model.layers](const std::vector<Timing>& stages) {
+    std::multimap<std::string, double> seconds;
+    for (const Timing& stage : stages) seconds.emplace(stage.name, stage.seconds);
+    return times_by_layer(layers, seconds);
+  };
+  return built;
+}
+
+#else
+
+[[noreturn]] Buffer read_proto(const std::filesystem::path& path) {
+  fail("cannot read '{}': this weft was built without its ONNX component", path.string());
+}
+
+Case build_model(const std::string& /*name*/, const Arguments& arguments) { read_proto(arguments.source); }
+
+#endif
+
+}  // namespace
+
+bool is_model(const std::filesystem::path& source) { return has_extension(source, ".onnx"); }
+
+Entry open_model(const Arguments& arguments) {
+  const std::string name = std::filesystem::path(arguments.source).stem();
+  if (fnmatch(arguments.case_glob.c_str(), name.c_str(), 0) != 0) {
+    fail("a model is one case, here '{}', which does not match '{}'", name, arguments.case_glob);
+  }
+  return {name, [name, arguments] { return build_model(name, arguments); }};
+}
+
+Buffer read_array(const std::filesystem::path& path) {
+  return has_extension(path, ".pb") ? read_proto(path) : read_npy(path);
+}
+
+}  // namespace weft::cli

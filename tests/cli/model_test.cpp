@@ -1,0 +1,72 @@
+#include <weft/runtime/npy.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/command.h"
+#include "support/engines.h"
+#include "support/errors.h"
+#include "support/onnx_text.h"
+
+namespace weft::testing {
+namespace {
+
+class Model : public Command {
+ protected:
+  std::string save(const std::string& graph) const {
+    return folder.write("net.onnx", parse(graph).SerializeAsString());
+  }
+
+  std::string layers = R"((float[N, 1, 4] x) => (float[N, 1, 2] y) <float[1, 1, 2] w = {1, 2}> {
+      c = Conv(x, w) y = MaxPool<kernel_shape = [2]>(c) })";
+};
+
+TEST_F(Model, RunTakesShapesFromNpyAndPbFiles) {
+  const std::string model =
+      save("(float[N] x, int64[2] s) => (float[?, ?] y) <float[1] w = {10}> { t = Mul(x, w) y = Reshape(t, s) }");
+  write_npy(folder / "x.npy", Buffer::of(f32, {4}, {1, 2, 3, 4}));
+  onnx::TensorProto shape;
+  shape.set_data_type(onnx::TensorProto::INT64);
+  shape.add_dims(2);
+  shape.add_int64_data(2);
+  shape.add_int64_data(-1);
+  const std::string x = folder / "x.npy";
+  const std::string s = folder.write("s.pb", shape.SerializeAsString());
+
+  for (const std::string engine : {"jit", "interpreter"}) {
+    const Outcome outcome =
+        weft({"run", model, "--input", x, "--input", s, "--engine", engine, "--output-dir", folder / engine});
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_TRUE(matches(read_npy(folder / engine + "/output_0.npy"), Buffer::of(f32, {2, 2}, {10, 20, 30, 40})));
+  }
+  EXPECT_TRUE(
+      contains(weft({"show", model, "--input", x, "--input", s, "--stage", "definition"}).out, {"float32[2, 2]"}));
+  const Outcome swapped = weft({"run", model, "--input", s, "--input", x, "--output-dir", folder / "none"});
+  EXPECT_EQ(swapped.status, 1);
+  EXPECT_TRUE(contains(swapped.err, {"input 'x'", "float32", "int64"}));
+}
+
+TEST_F(Model, BenchGivesTheTotalAndEachLayer) {
+  const Outcome outcome = weft({"bench", save(layers), "--dim", "N=3", "--seconds", "0.001", "--json"});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const auto line = nlohmann::json::parse(outcome.out);
+  EXPECT_EQ(line["name"], "net");
+  EXPECT_EQ(line["checked"], 6);
+  std::string operators;
+  for (const auto& layer : line["layers"]) operators += layer["op"].get<std::string>() + "+";
+  EXPECT_EQ(operators, "Conv+MaxPool+");
+  EXPECT_TRUE(contains(weft({"bench", save(layers), "--dim", "N=1", "--seconds", "0.001"}).out, {"share", "Conv_0"}));
+}
+
+TEST_F(Model, DimensionsMustBeGivenAndWellFormed) {
+  const Outcome missing = weft({"bench", save(layers)});
+  EXPECT_EQ(missing.status, 1);
+  EXPECT_TRUE(contains(missing.err, {"dimension 'N' has no value"}));
+  for (const std::string text : {"N", "N=", "N=-1", "N=2x"}) {
+    const Outcome outcome = weft({"bench", save(layers), "--dim", text});
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_TRUE(contains(outcome.err, {"--dim", text}));
+  }
+}
+
+}  // namespace
+}  // namespace weft::testing

@@ -1,0 +1,106 @@
+#include <weft/interop/onnx.h>
+#include <weft/runtime/error.h>
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "support/engines.h"
+
+// The ONNX project's published cases, read where they are installed.
+
+namespace weft::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<Buffer> tensors_in(const fs::path& folder, const std::string& prefix) {
+  std::vector<Buffer> tensors;
+  const auto next = [&] { return folder / "test_data_set_0" / (prefix + std::to_string(tensors.size()) + ".pb"); };
+  while (fs::exists(next())) tensors.push_back(read_tensor_proto(next()));
+  // ONNX 1.12 saved its bfloat16 data as uint16.
+  for (Buffer& tensor : tensors) {
+    if (tensor.type() != u16 || folder.string().find("BFLOAT16") == std::string::npos) continue;
+    tensor = Buffer::view(tensor.data(), bf16, tensor.shape()).copy();
+  }
+  return tensors;
+}
+
+std::set<fs::path> cases_in(const fs::path& folder) {
+  std::set<fs::path> cases;
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    if (fs::exists(entry.path() / "model.onnx")) cases.insert(entry.path());
+  }
+  return cases;
+}
+
+void check_case(Engine engine, const fs::path& folder) {
+  std::vector<Buffer> buffers = tensors_in(folder, "input_");
+  const OnnxModel model = import_onnx(folder / "model.onnx", {.inputs = buffers});
+  buffers.insert(buffers.end(), model.parameters.begin(), model.parameters.end());
+  const std::vector<Buffer> actual = run_on(engine, model.outputs, model.inputs, buffers);
+  const std::vector<Buffer> expected = tensors_in(folder, "output_");
+  ASSERT_EQ(actual.size(), expected.size());
+  for (size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(matches(actual[i], expected[i], 1e-3, 1e-7));
+}
+
+/// Whether the model is refused for something that docs/onnx.md does not claim.
+bool is_unclaimed(const fs::path& folder) {
+  try {
+    import_onnx(folder / "model.onnx");
+    return false;
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    const auto mentions = [&](std::string_view cause) { return message.find(cause) != std::string_view::npos; };
+    return std::ranges::any_of(std::initializer_list<std::string_view>{"the operator is not supported", "type STRING",
+                                                                       "sequence, map or optional", "mode cubic",
+                                                                       "training_mode 1", "(Mod): type float"},
+                               mentions);
+  }
+}
+
+class OnnxCases : public ::testing::TestWithParam<Engine> {};
+
+INSTANTIATE_TEST_SUITE_P(On, OnnxCases, ::testing::Values(Engine::interpreter, Engine::automatic),
+                         ::testing::PrintToStringParamName());
+
+TEST_P(OnnxCases, OfARecentReleasePass) {
+  if (!fs::is_directory(WEFT_ONNX_CASES))
+    GTEST_SKIP() << "no cases at " WEFT_ONNX_CASES "; set WEFT_ONNX_CASES in CMake";
+  const std::set<fs::path> cases = cases_in(WEFT_ONNX_CASES);
+  EXPECT_FALSE(cases.empty());
+  for (const fs::path& folder : cases) {
+    SCOPED_TRACE(folder.filename());
+    EXPECT_NO_THROW(check_case(GetParam(), folder));
+  }
+}
+
+TEST_P(OnnxCases, OfDebianPassWhereClaimed) {
+  const fs::path root = WEFT_ONNX_TESTDATA;
+  if (!fs::is_directory(root)) GTEST_SKIP() << "no cases at " << root << "; install libonnx-testdata";
+  const std::set<std::string> left_out = {
+      // Random masks.
+      "test_training_dropout",
+      "test_training_dropout_default",
+      "test_training_dropout_default_mask",
+      "test_training_dropout_mask",
+      // Their data contradicts the shape that their model declares.
+      "test_castlike_FLOAT_to_BFLOAT16",
+      "test_castlike_FLOAT_to_BFLOAT16_expanded",
+  };
+  int count = 0;
+  for (const char* set : {"node", "pytorch-converted", "pytorch-operator", "simple"}) {
+    for (const fs::path& folder : cases_in(root / set)) {
+      if (left_out.contains(folder.filename()) || is_unclaimed(folder)) continue;
+      SCOPED_TRACE(folder.filename());
+      EXPECT_NO_THROW(check_case(GetParam(), folder));
+      ++count;
+    }
+  }
+  EXPECT_EQ(count, 672);
+}
+
+}  // namespace
+}  // namespace weft::testing
