@@ -1,6 +1,7 @@
 """The comparison as an SVG chart: a bar for each case, on a logarithmic axis that starts from parity."""
 
 import math
+from fractions import Fraction
 from html import escape
 
 from report import describe_machine, describe_versions
@@ -44,7 +45,7 @@ def draw_chart(results: list[Json], summary: Json, machine: Json) -> str:
         x, style = x_of(2**octave), "" if octave else "parity"
         grid += [
             f'<line x1="{x:.1f}" x2="{x:.1f}" y1="{TOP + 6}" y2="{y + 8}" class="{style}"/>',
-            text(x, TOP, f"{2**octave:g}x", "note", "middle"),
+            text(x, TOP, f"{Fraction(2) ** octave}x", "note", "middle"),
         ]
     height = y + 24
     size = f'width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}"'
