@@ -43,7 +43,10 @@ void check_case(Engine engine, const fs::path& folder) {
   const std::vector<Buffer> actual = run_on(engine, model.outputs, model.inputs, buffers);
   const std::vector<Buffer> expected = tensors_in(folder, "output_");
   ASSERT_EQ(actual.size(), expected.size());
-  for (size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(matches(actual[i], expected[i], 1e-3, 1e-7));
+  for (size_t i = 0; i < actual.size(); ++i) {
+    // ONNX 1.12 truncated to bfloat16 where we round, which is one last place at most.
+    EXPECT_TRUE(matches(actual[i], expected[i], expected[i].type() == bf16 ? 0x1p-7 : 1e-3, 1e-7));
+  }
 }
 
 /// Whether the model is refused for something that docs/onnx.md does not claim.
