@@ -207,13 +207,6 @@ std::vector<OperatorCase> read_operator_cases(const std::string& file) {
 
 uint64_t first_seed(const std::string& op) { return 1000 * GTEST_FLAG_GET(random_seed) + 16 * op.size(); }
 
-Buffer small_integers(const Tensor& tensor, uint64_t seed) {
-  const Buffer whole = random_buffer(is_unsigned_integer(tensor.type()) ? u8 : i8, tensor.extents(), seed);
-  Buffer buffer(tensor.type(), tensor.extents());
-  for (int64_t i = 0; i < buffer.size(); ++i) buffer.set(i, whole.get(i));
-  return buffer;
-}
-
 RandomOperator random_operator(const std::string& op, uint64_t seed) {
   Drawer drawer(seed);
   for (int attempt = 1;; ++attempt) {

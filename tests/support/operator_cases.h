@@ -5,6 +5,7 @@
 #include <weft/runtime/buffer.h>
 
 #include <gtest/gtest.h>
+#include <support/values.h>
 
 #include <cstdint>
 #include <optional>
@@ -37,8 +38,5 @@ RandomOperator random_operator(const std::string& op, uint64_t seed);
 
 /// Differs between operators, and moves with --gtest_random_seed.
 uint64_t first_seed(const std::string& op);
-
-/// Seeded whole numbers from -4 to 4.
-Buffer small_integers(const Tensor& tensor, uint64_t seed);
 
 }  // namespace weft::testing

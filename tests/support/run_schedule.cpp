@@ -4,7 +4,6 @@
 #include <support/run_schedule.h>
 
 #include <algorithm>
-#include <cmath>
 
 namespace weft::testing {
 
@@ -14,13 +13,6 @@ std::vector<Target> test_targets() {
 #else
   return {Target::host()};
 #endif
-}
-
-Buffer small_integers(const Tensor& tensor, uint64_t seed) {
-  Buffer buffer = random_buffer(tensor, seed);
-  if (!is_float(buffer.type())) return buffer;
-  for (int64_t i = 0; i < buffer.size(); ++i) buffer.set(i, std::round(4 * buffer.get(i)));
-  return buffer;
 }
 
 Values run_checked(const Schedule& schedule, const std::vector<Tensor>& inputs, const std::vector<Buffer>& buffers) {

@@ -12,9 +12,6 @@ namespace weft::testing {
 /// The host and, on x86-64, the baseline with its narrow vectors and lack of masks.
 std::vector<Target> test_targets();
 
-/// Whole numbers from -4 to 4, on which arithmetic is exact in any order.
-Buffer small_integers(const Tensor& tensor, uint64_t seed);
-
 /// The first output's elements. The kernel runs with every buffer against a guard page, on each side and for each of
 /// `test_targets()`, and the test fails unless all outputs equal the interpreter's.
 Values run_checked(const Schedule& schedule, const std::vector<Tensor>& inputs, const std::vector<Buffer>& buffers);
