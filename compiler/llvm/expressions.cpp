@@ -5,6 +5,7 @@
 #include <weft/ir/print.h>
 #include <weft/runtime/fail.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 
@@ -23,6 +24,13 @@ std::pair<Expr, Expr> split_last(const Expr& sum) {
     rest.terms.pop_back();
   }
   return {rest.expr(), last.expr()};
+}
+
+bool is_partly_constant(const Expr& mask) {
+  const auto has_constants = [](const Expr& arg) {
+    return arg->type == boolean && (as<Lanes>(arg) != nullptr || is_partly_constant(arg));
+  };
+  return mask->tree_size > 1000 || std::ranges::any_of(mask->args, has_constants);
 }
 
 }  // namespace
@@ -172,6 +180,12 @@ Value ExpressionEmitter::emit_load(const Expr& load) {
   Value pointer = address(load), lane_mask = nullptr;
   if (!is_true(mask) && load->lanes > 1 && (mask->lanes > 1 || lanes_of(pointer) > 1)) {
     lane_mask = emit(mask, load->lanes);
+    if (is_partly_constant(mask)) {
+      // With AVX2, LLVM 19 drops the mask of a part of a load if it finds that part's lanes constant only after
+      // splitting it. The context is never null, but LLVM cannot know that, so no lane of this mask is constant.
+      Value never = builder_->broadcast(LLVMBuildIsNull(builder_->get(), context_, ""), load->lanes);
+      lane_mask = LLVMBuildXor(builder_->get(), lane_mask, never, "");
+    }
   } else if (!is_true(mask)) {
     pointer = LLVMBuildSelect(builder_->get(), builder_->any(emit(mask)), pointer, module.zeros(), "");
   }

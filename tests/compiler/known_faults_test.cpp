@@ -117,6 +117,20 @@ TEST(GuardedReads, InlinedPaddingInVectors) {
             (Values{3, 6, 9, 12, 15, 18, 21, 24, 27, 19}));
 }
 
+TEST(GuardedReads, StridedLoadsUnderMasksThatArePartlyConstant) {
+  const Tensor x = placeholder("x", f32, {17, 6});
+  const Tensor y = placeholder("y", f32, {17, 6});
+  const Tensor count = placeholder("count", i64, {});
+  const Axis k = reduce_axis("k", 3);
+  const Tensor z =
+      compute("z", {6, 17}, [&](Expr j, Expr i) { return sum(select(i < count(), x(i, j), y(i, k)), {k}); });
+  Schedule schedule({z});
+  schedule[z].vectorize(schedule[z].axes()[1]);
+  for (const int64_t limit : {0, 9, 17, 100}) {
+    run_checked(schedule, {x, y, count}, {small_integers(x, 1), small_integers(y, 2), Buffer::scalar(limit)});
+  }
+}
+
 TEST(GuardedReads, ConcatenationByNestedSelects) {
   const Tensor a = placeholder("a", i32, {2});
   const Tensor b = placeholder("b", i32, {3});
