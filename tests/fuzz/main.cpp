@@ -33,12 +33,13 @@ struct Options {
 
 /// In memory that the worker processes share with this one, so that it outlives their crashes.
 struct Tally {
-  Counter next_seed, pairs, vector_body_and_tail, compute_at, checked, elements;
+  Counter next_seed, pairs, bad_index, vector_body_and_tail, compute_at, checked, elements;
   std::array<Counter, primitives.size()> tried, accepted, took_part;
   std::array<Counter, most_jobs> running;  ///< each worker's seed
 
   void add(const Outcome& outcome) {
     ++pairs;
+    bad_index += outcome.bad_index ? 1 : 0;
     vector_body_and_tail += outcome.coverage.vector_body_and_tail ? 1 : 0;
     compute_at += outcome.coverage.compute_at ? 1 : 0;
     checked += outcome.checked;
@@ -113,11 +114,13 @@ void report_coverage(const Tally& tally, int failures) {
     accepted += tally.accepted[i];
   }
   std::cout << fmt::format(
-      "\n{} pairs matched the interpreter and {} failed. {} of {} steps were accepted.\n"
+      "\n{} pairs passed and {} failed. {} of them had a bad index in their data and ended in an error.\n"
+      "{} of {} steps were accepted.\n"
       "{} of the pairs ran a full vector body plus a tail, and {} a compute_at.\n"
       "{} of {} output elements had a defined value to compare with.\n",
-      tally.pairs.load(), failures, share(accepted, tried), tried, share(tally.vector_body_and_tail, tally.pairs),
-      share(tally.compute_at, tally.pairs), share(tally.checked, tally.elements), tally.elements.load());
+      tally.pairs.load(), failures, tally.bad_index.load(), share(accepted, tried), tried,
+      share(tally.vector_body_and_tail, tally.pairs), share(tally.compute_at, tally.pairs),
+      share(tally.checked, tally.elements), tally.elements.load());
 }
 
 int run(const Options& options) {

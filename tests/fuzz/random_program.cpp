@@ -38,6 +38,7 @@ Buffer random_data(DType type, const std::vector<int64_t>& shape, Data data, uin
 struct Draft {
   Program program;
   std::vector<Tensor> tensors;  ///< that the next stage may read, the latest last
+  Tensor last_source;
   Sizes sizes;
   Data data = Data::small_integers;
   bool large = false;
@@ -82,7 +83,11 @@ class StageMaker {
   StageMaker(Draft& draft, const Numbers& numbers) : draft_(draft), choices_(numbers) {}
 
   std::vector<Tensor> make() {
-    source_ = choices_.chance(25) ? choices_.among(draft_.tensors) : draft_.tensors.back();
+    const bool sibling = choices_.chance(15) && draft_.last_source.defined();
+    source_ = sibling               ? draft_.last_source
+              : choices_.chance(15) ? choices_.among(draft_.tensors)
+                                    : draft_.tensors.back();
+    draft_.last_source = source_;
     const int64_t kind = choices_.below(10);
     if (kind == 9 && source_.rank() > 0 && room() >= 4) return {padded()};
     reduces_ = kind >= 5;
@@ -188,6 +193,10 @@ class StageMaker {
         const DType type = size < 100 ? choices_.among({i32, i64, u8, i8}) : i32;
         const Buffer picks(type, {size});
         for (int64_t i = 0; i < size; ++i) picks.set(i, static_cast<double>((i * i + factor) % size));
+        if (choices_.chance(15)) {
+          picks.set(choices_.below(size), choices_.among({static_cast<double>(size), -1e9, 1e9}));
+          draft_.program.has_bad_index = true;
+        }
         return draft_.add_input(placeholder(draft_.name("picks"), type, {extent}), picks)(new_axis(extent));
       }
     }

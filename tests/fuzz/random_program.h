@@ -13,9 +13,10 @@ struct Program {
   std::vector<Tensor> outputs;
   std::vector<Tensor> inputs;
   std::vector<Buffer> buffers;  ///< one for each input
+  bool has_bad_index = false;   ///< in its data; otherwise all reads are in range
 };
 
-/// A program all of whose reads are in range on its buffers. `large` gives it extents at which tiling pays.
+///  `large` gives it extents at which tiling pays.
 Program random_program(const Recipe& recipe, Choices& setup, bool large);
 
 }  // namespace weft::fuzz

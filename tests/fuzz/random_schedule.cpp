@@ -27,6 +27,8 @@ class Mover {
       restructure(move);
     } else if (move < Move::compute_at) {
       change_loops(move, choices_.among(computed()));
+    } else if (move == Move::nest_all) {
+      nest_all();
     } else {
       place(move);
     }
@@ -228,6 +230,16 @@ class Mover {
     later.erase(later.begin(), std::ranges::find(later, stage.id(), &Stage::id) + 1);
     while (later.size() > 1 && (later[0].loops().empty() || choices_.chance(15))) later.erase(later.begin());
     return later[0];
+  }
+
+  /// Takes the stages from the last to the first, which is the order in which they can go inside each other.
+  void nest_all() {
+    const std::vector<Stage> stages = computed();
+    for (auto i = std::ssize(stages) - 2; i >= 0; --i) {
+      Stage stage = stages[i];
+      const Stage host = stages[choices_.chance(30) ? choices_.between(i + 1, std::ssize(stages) - 1) : i + 1];
+      if (attempt("compute_at", [&] { stage.compute_at(host, loop_of(host)); })) placed_.insert(stage.id());
+    }
   }
 
   void place(Move move) {

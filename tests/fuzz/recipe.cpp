@@ -44,7 +44,7 @@ Recipe draw_recipe(uint64_t seed) {
 
   const auto add_steps = [&](uint64_t count, std::initializer_list<Move> moves) {
     for (; count > 0; --count) {
-      recipe.steps.push_back(numbers(32));
+      recipe.steps.push_back(numbers(48));
       recipe.steps.back()[0] = static_cast<uint32_t>(moves.begin()[random() % moves.size()]);
     }
   };
@@ -58,7 +58,7 @@ Recipe draw_recipe(uint64_t seed) {
   add_steps(random() % 6, {split, split, tile, fuse, fuse, reorder, reorder, rfactor});
   add_steps(1 + random() % 4, {split_and_vectorize, split_and_vectorize, split_and_vectorize, split_and_vectorize,
                                register_tile, register_tile, vectorize, unroll, parallel});
-  add_steps(random() % 5, {compute_at, compute_at, compute_at, compute_at, compute_at, compute_at, compute_with,
+  add_steps(random() % 5, {compute_at, compute_at, compute_at, compute_at, nest_all, nest_all, compute_with,
                            compute_with, compute_root, prefetch, parallel, unroll});
   // That order is the one in which most steps are legal. The others must be right or refused too.
   if (random() % 4 == 0) Choices(numbers(32)).shuffle(recipe.steps);

@@ -52,7 +52,7 @@ enum class Move : uint8_t {
   // clang-format off
   use_alternative, cache_read, cache_write, reindex, transform_layout, compute_inline, rfactor,
   split, tile, fuse, reorder, vectorize, unroll, parallel, split_and_vectorize, register_tile,
-  compute_at, compute_root, compute_with, prefetch,
+  compute_at, nest_all, compute_root, compute_with, prefetch,
   automatic,
   // clang-format on
 };

@@ -58,12 +58,8 @@ struct Case {
   Program program;
 };
 
-}  // namespace
-
-Outcome run_case(const Recipe& recipe) {
-  const Case drawn(recipe);
+void run_and_compare(const Recipe& recipe, const Case& drawn, Outcome& outcome) {
   const Program& program = drawn.program;
-  Outcome outcome;
   const Schedule schedule = random_schedule(recipe, program, drawn.target, outcome.coverage);
   Kernel kernel = compile(schedule, program.inputs, {.target = drawn.target});
 
@@ -89,6 +85,21 @@ Outcome run_case(const Recipe& recipe) {
   if (!verdict.ok) fail("{} elements differ: {}", verdict.mismatches, verdict.first_mismatch);
   outcome.checked = verdict.checked;
   outcome.elements = verdict.elements;
+}
+
+}  // namespace
+
+Outcome run_case(const Recipe& recipe) {
+  const Case drawn(recipe);
+  Outcome outcome;
+  try {
+    run_and_compare(recipe, drawn, outcome);
+  } catch (const CallError& error) {
+    // Which elements are computed depends on the schedule, so a bad index need only be harmless.
+    if (!drawn.program.has_bad_index || std::string_view(error.what()).find("out of range") == std::string_view::npos)
+      throw;
+    outcome.bad_index = true;
+  }
   return outcome;
 }
 

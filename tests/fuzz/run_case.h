@@ -12,6 +12,7 @@ struct Outcome {
   Coverage coverage;
   int64_t checked = 0;  ///< elements compared with the interpreter's
   int64_t elements = 0;
+  bool bad_index = false;  ///< the case ended, rightly, in an error
 };
 
 /// Compiles the recipe's program and schedule, runs the kernel between guard pages and compares it with the
