@@ -37,3 +37,7 @@ if(WEFT_HALIDE_WHEEL AND halide_library)
   target_include_directories(halide_side SYSTEM PRIVATE ${WEFT_HALIDE_WHEEL}/include)
   target_link_libraries(halide_side PRIVATE ${halide_library} ${CMAKE_DL_LIBS})
 endif()
+
+add_executable(compile_scaling compile_scaling.cpp)
+weft_apply_settings(compile_scaling)
+target_link_libraries(compile_scaling PRIVATE weft::weft fmt::fmt)
