@@ -1,5 +1,6 @@
 #include <weft/ir/node.h>
 #include <weft/ir/reduction.h>
+#include <weft/ops/algorithms.h>
 #include <weft/ops/col2im.h>
 #include <weft/ops/formulas.h>
 #include <weft/ops/image.h>
@@ -17,7 +18,7 @@ Window blocks_of(const Shape& image, const BlockOptions& options) {
 }  // namespace
 
 Tensor col2im_sums(const std::string& name, const Tensor& x, const Window& window, int64_t channels, Layout layout) {
-  return compute_image(name, {x.shape()[0], channels, window.image()}, layout, [&](const ImageAxes& at) {
+  const Tensor plain = compute_image(name, {x.shape()[0], channels, window.image()}, layout, [&](const ImageAxes& at) {
     const std::vector<Axis> axes = window.taps();
     const std::vector<Expr> tap(axes.begin(), axes.end());
     const GuardedIndex block = window.window_at(at.spatial, tap);
@@ -25,6 +26,7 @@ Tensor col2im_sums(const std::string& name, const Tensor& x, const Window& windo
     const Expr column = tidy(flatten(block.indices, window.windows()));
     return sum(widen(x(ImageAxes{at.batch, row, {column}}.stored(layout))), axes, block.valid);
   });
+  return with_col2im_phases(plain, x, window, layout);
 }
 
 Tensor col2im(const Tensor& columns, const Shape& image, const BlockOptions& options) {

@@ -1,5 +1,6 @@
 #include <weft/ir/pad.h>
 #include <weft/ir/reduction.h>
+#include <weft/ops/algorithms.h>
 #include <weft/ops/conv.h>
 #include <weft/ops/formulas.h>
 #include <weft/ops/image.h>
@@ -77,7 +78,7 @@ Tensor conv_sums(const std::string& name, const Tensor& x, const Tensor& w, cons
                  Layout layout) {
   const Tensor padded = zero_padded(x, window, layout);
   const ImageAxes shape{image_shape(x, layout).batch, groups.count * groups.outputs, window.windows()};
-  return compute_image(name, shape, layout, [&](const ImageAxes& at) {
+  const Tensor plain = compute_image(name, shape, layout, [&](const ImageAxes& at) {
     const Axis c = reduce_axis("c", groups.inputs);
     std::vector<Axis> axes = {c};
     ImageAxes source{at.batch, groups.input_channel(at.channel, c), {}};
@@ -90,6 +91,7 @@ Tensor conv_sums(const std::string& name, const Tensor& x, const Tensor& w, cons
     }
     return sum(widen(padded(source.stored(layout))) * widen(w(weight)), axes);
   });
+  return with_winograd(plain, x, w, window, groups, layout);
 }
 
 Tensor conv(const Tensor& x, const Tensor& w, const Tensor& bias, const ConvOptions& options) {

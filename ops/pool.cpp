@@ -1,5 +1,6 @@
 #include <weft/ir/reduction.h>
 #include <weft/ir/simplify.h>
+#include <weft/ops/algorithms.h>
 #include <weft/ops/formulas.h>
 #include <weft/ops/image.h>
 #include <weft/ops/operands.h>
@@ -57,10 +58,11 @@ Tensor global_pool(const Tensor& x, const GlobalPoolOptions& options,
 }  // namespace
 
 Tensor window_maxima(const std::string& name, const Tensor& x, const Window& window, Layout layout) {
-  return compute_image(name, pooled_shape(x, window, layout), layout, [&](const ImageAxes& at) {
+  const Tensor plain = compute_image(name, pooled_shape(x, window, layout), layout, [&](const ImageAxes& at) {
     const Terms terms(x, window, at, layout);
     return maximum(terms.element, terms.taps, terms.position.valid);
   });
+  return with_separable_maxima(plain, x, window, layout);
 }
 
 Tensor max_pool(const Tensor& x, const PoolOptions& options) {
