@@ -26,6 +26,19 @@ int64_t weight(const Stmt& stmt) {
   return loop->kind == LoopKind::unrolled ? total * (loop->variable->range.high + 1) : total + 4;
 }
 
+/// All the values that a sum might take; nothing if they are many.
+std::optional<std::set<int64_t>> values_of(const Linear& sum) {
+  constexpr int64_t most = 1024;
+  std::set<int64_t> values = {sum.constant};
+  for (const auto& [atom, coefficient] : sum.terms) {
+    if (atom->range.high - atom->range.low >= most / std::ssize(values)) return {};
+    for (const int64_t value : std::exchange(values, {})) {
+      for (int64_t i = atom->range.low; i <= atom->range.high; ++i) values.insert(value + coefficient * i);
+    }
+  }
+  return values;
+}
+
 /// A sum that is fixed within one iteration of a loop, and the values at which some test inside changes its answer.
 struct Key {
   Linear shape;
@@ -57,19 +70,6 @@ class KeyFinder {
     return std::ranges::any_of(variables, [&](const Axis& variable) { return depends_on(expr, variable); });
   }
 
-  /// All values of a sum over a tile; its least and greatest if they are many.
-  static std::set<int64_t> values_of(const Linear& sum) {
-    std::set<int64_t> values = {sum.constant};
-    for (const auto& [atom, coefficient] : sum.terms) {
-      if (atom->range.high - atom->range.low > 256 || values.size() > 256)
-        return {sum.expr()->range.low, sum.expr()->range.high};
-      for (const int64_t value : std::exchange(values, {})) {
-        for (int64_t i = atom->range.low; i <= atom->range.high; ++i) values.insert(value + coefficient * i);
-      }
-    }
-    return values;
-  }
-
   void add(const Expr& test, bool is_branch) {
     const auto sum = nonnegative_sum(test);
     if (!sum || uses(test, deeper_)) return;
@@ -81,7 +81,7 @@ class KeyFinder {
     auto key = std::ranges::find_if(
         keys, [&, &wanted = shape](const Key& known) { return equal(known.shape.expr(), wanted.expr()); });
     if (key == keys.end()) key = keys.insert(key, {shape, {}});
-    for (const int64_t value : values_of(inner))
+    for (const int64_t value : values_of(inner).value_or(std::set{inner.expr()->range.low, inner.expr()->range.high}))
       key->breaks.insert(scale > 0 ? ceil_div(-value, scale) : floor_div(value, -scale) + 1);
     key->rising += scale > 0 ? 1 : -1;
   }
@@ -103,6 +103,14 @@ Segments cut(const Key& key, const Interval& range, size_t most) {
     if (at <= range.low || at > range.high) continue;
     segments.ranges.back().high = at - 1;
     segments.ranges.push_back({at, range.high});
+  }
+  if (const auto values = key.shape.terms.size() > 1 ? values_of(key.shape) : std::nullopt) {
+    Segments reached;
+    for (const Interval& part : segments.ranges) {
+      const auto first = values->lower_bound(part.low), end = values->upper_bound(part.high);
+      if (first != end) reached.ranges.push_back({*first, *std::prev(end)});
+    }
+    if (!reached.ranges.empty()) segments = reached;
   }
   // With a size variable, both ends look endless. Tests are written to hold in the steady state.
   const auto length = [](const Interval& part) { return std::min<int64_t>(part.high - part.low, 1 << 24); };
@@ -168,14 +176,13 @@ class LoopPartitioner {
       if (std::ranges::any_of(done, [&](const Expr& other) { return equal(other, value); })) continue;
       done.push_back(value);
       Stmt chain;
-      bool lowest = true;
       for (const auto& [range, share] : versions(key, loop.body, facts, budget)) {
         const Facts inside = facts.assuming(key.shape, range);
         For part = loop;
         part.body = simplify(loop.body, inside);
         const Stmt version = branches(part, inside, share, done);
-        const Expr reached = make_op(Op::le, boolean, {make_zero(i64), Linear(key.shape).add(-range.low).expr()});
-        chain = std::exchange(lowest, false) ? version : make_stmt(If{reached, version, chain});
+        // Both ends are tested, so that later passes know the range too.
+        chain = make_stmt(If{simplify(range.low <= value && value <= range.high, facts), version, chain});
       }
       return chain;
     }

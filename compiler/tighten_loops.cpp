@@ -16,6 +16,16 @@ bool absorb(For& loop, const Expr& condition) {
   return true;
 }
 
+/// A condition that holds if `condition` does in any iteration of the loop.
+Expr in_any_iteration(const For& loop, const Expr& condition) {
+  auto sum = condition->reads ? std::nullopt : nonnegative_sum(condition);
+  const int64_t slope = sum ? sum->coefficient_of(loop.variable) : 0;
+  if (slope == 0) return true;
+  const Expr rest = sum->add(Linear::of(loop.variable), -slope).expr();
+  return depends_on(rest, loop.variable) ? true
+                                         : simplify(0 <= rest + slope * (slope > 0 ? loop.variable->range.high : 0));
+}
+
 Stmt wrap(std::vector<If> guards, Stmt body) {
   for (auto guard = guards.rbegin(); guard != guards.rend(); ++guard) {
     guard->then = std::move(body);
@@ -36,6 +46,8 @@ Stmt tighten(const Stmt& original) {
         outside.push_back({condition, {}});
       } else if (condition->reads || !absorb(loop, condition)) {
         inside.push_back({condition, {}, {}, branch.loose});
+        // Tiles that lie wholly outside are then skipped.
+        if (loop.kind == LoopKind::unrolled) outside.push_back({in_any_iteration(loop, condition), {}});
       }
     }
     loop.body = branch.then;

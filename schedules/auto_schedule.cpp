@@ -1,9 +1,116 @@
-#include <weft/schedules/auto_schedule.h>
+#include <weft/runtime/error.h>
+#include <weft/schedules/candidates.h>
+#include <weft/schedules/rules/normalize.h>
+#include <weft/schedules/rules/plans.h>
+#include <weft/schedules/rules/tile_loops.h>
+
+#include <algorithm>
 
 namespace weft {
+namespace {
 
-Schedule auto_schedule(const std::vector<Tensor>& outputs, const AutoScheduleOptions& /*options*/) {
-  return Schedule(outputs);
+using rules::Scope;
+
+/// The model counts cycles. This only scales its predictions.
+constexpr double cycles_per_second = 3e9;
+constexpr size_t most_options = 400;
+
+/// A stage that runs once, at bind, gets threads and nothing that would cost compile time.
+void schedule_bound_stage(Scope& scope, int id) {
+  Stage stage = scope.stage(id);
+  std::vector<Axis> outer = stage.axes();
+  outer.resize(std::min<size_t>(outer.size() / 2 + outer.size() % 2, 2));
+  if (!outer.empty() && rules::work_of(scope[id]) > 1e5) stage.parallel(rules::fuse_all(stage, outer));
+  scope.close(id);
+}
+
+/// Schedules the open stages, consumers first, and returns their predicted seconds.
+double schedule_scope(Scope& scope, const Chooser& choose) {
+  rules::inline_elementwise(scope);
+  rules::keep_channels_innermost(scope);
+  rules::factor_reductions(scope);
+  double seconds = 0;
+  std::vector<int> pending = scope.open_stages();
+  while (!pending.empty()) {
+    const int root = pending.back();
+    pending.pop_back();
+    if (!scope.is_open(root)) continue;
+    if (scope.is_bound(root)) {
+      schedule_bound_stage(scope, root);
+      continue;
+    }
+    const int first_new = scope.graph().size();
+    const rules::Group group = rules::form_group(scope, root);
+    const std::vector<rules::Plan> plans = rules::rank_plans(scope, group, choose ? most_options : 1);
+    std::vector<Option> options;
+    for (size_t i = 0; choose && i < plans.size(); ++i) {
+      options.push_back({plans[i].describe(group), plans[i].cycles / cycles_per_second, plans[i].features()});
+    }
+    const rules::Plan& plan = plans.at(choose ? choose("loops of " + scope[root].name, options) : 0);
+    rules::apply_plan(scope, group, plan);
+    seconds += plan.cycles / cycles_per_second;
+    for (int id = first_new; id < scope.graph().size(); ++id) pending.push_back(id);
+  }
+  return seconds;
+}
+
+std::set<int> live_stages(const Graph& graph) {
+  const std::vector<int> order = graph.order();
+  return {order.begin(), order.end()};
+}
+
+/// Ranks a stage's alternatives by scheduling each in a copy, with the stages that only it needs.
+void choose_algorithm(Schedule& schedule, int id, const AutoScheduleOptions& options, const Chooser& choose) {
+  const Tensor origin = schedule.graph()[id].origin;
+  std::vector<Option> ranked;
+  std::set<int> plain_stages = {id};
+  const auto add = [&](const std::string& name, Schedule trial, std::set<int> stages) {
+    Scope scope(trial, options.target, std::move(stages));
+    ranked.push_back({name, schedule_scope(scope, {}), {static_cast<double>(ranked.size())}});
+  };
+  for (const Alternative& alternative : origin->alternatives) {
+    if ((alternative.error_bound > 0 && !options.inexact) || alternative.name.empty()) continue;
+    Schedule trial = schedule;
+    try {
+      trial.stage(id).use_alternative(alternative.name);
+    } catch (const ScheduleError&) {
+      continue;  // It reads a stage that another alternative has replaced.
+    }
+    std::set<int> stages = {id};
+    for (int other = 0; other < trial.graph().size(); ++other) {
+      if (other >= schedule.graph().size()) {
+        stages.insert(other);
+      } else if (trial.graph()[other].status != schedule.graph()[other].status) {
+        plain_stages.insert(other);
+      }
+    }
+    add(alternative.name, std::move(trial), std::move(stages));
+  }
+  if (ranked.empty()) return;
+  const auto plain = static_cast<double>(ranked.size());
+  add("as defined", schedule, plain_stages);
+  std::ranges::stable_sort(ranked, {}, &Option::seconds);
+  const Option& chosen = ranked.at(choose ? choose("algorithm of " + origin.name(), ranked) : 0);
+  if (chosen.features[0] != plain) schedule.stage(id).use_alternative(chosen.description);
+}
+
+}  // namespace
+
+Candidate auto_candidate(const std::vector<Tensor>& outputs, const AutoScheduleOptions& options,
+                         const Chooser& choose) {
+  Schedule schedule(outputs);
+  for (const int id : schedule.graph().order()) {
+    const StageState& stage = schedule.graph()[id];
+    if (stage.status == StageState::Status::live && stage.origin.defined() && !stage.origin->alternatives.empty())
+      choose_algorithm(schedule, id, options, choose);
+  }
+  Scope scope(schedule, options.target, live_stages(schedule.graph()));
+  const double seconds = schedule_scope(scope, choose);
+  return {std::move(schedule), seconds};
+}
+
+Schedule auto_schedule(const std::vector<Tensor>& outputs, const AutoScheduleOptions& options) {
+  return auto_candidate(outputs, options, {}).schedule;
 }
 
 }  // namespace weft

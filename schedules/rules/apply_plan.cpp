@@ -1,0 +1,293 @@
+#include <weft/schedules/rules/normalize.h>
+#include <weft/schedules/rules/plans.h>
+#include <weft/schedules/rules/tile_loops.h>
+
+#include <algorithm>
+
+namespace weft::rules {
+namespace {
+
+std::vector<Axis> loops_of(const View& view) {
+  std::vector<Axis> loops;
+  for (const Dim& dim : view.dims) loops.push_back(dim.loop);
+  return loops;
+}
+
+class PlanApplier {
+ public:
+  PlanApplier(Scope& scope, const Group& group, const Plan& plan)
+      : scope_(&scope),
+        group_(&group),
+        plan_(&plan),
+        kernel_(plan.microkernel.get()),
+        tile_(&kernel_->tile),
+        core_(&group.core()),
+        root_(scope.stage(group.root.stage)),
+        core_loops_(loops_of(*core_)),
+        root_loops_(loops_of(group.root)) {}
+
+  void apply() {
+    const bool around_contraction = group_->anchor && scope_->is_contraction(core_->stage);
+    if (group_->anchor) {
+      order_loops();
+      for (size_t i = 0; i < core_->reads.size(); ++i) treat_operand(i);
+      lay_out_anchor();
+    }
+    // The stages as they now are, before their loops are cut.
+    Group now{view_of(scope_->graph(), root_.id()), {}, {}, {}, {}};
+    std::vector<int> members = {root_.id()};
+    if (group_->anchor) {
+      now.anchor = view_of(scope_->graph(), core_->stage);
+      members.push_back(core_->stage);
+    }
+    for (const int id : plan_->feed_locally ? find_feeders(*scope_, members, around_contraction) : std::vector<int>{}) {
+      now.feeders.push_back(view_of(scope_->graph(), id));
+    }
+
+    cut_into_blocks();
+    if (!group_->anchor) {
+      tile_in_storage_order(root_, now.root, block_loops_, root_loops_, *tile_);
+    } else if (kernel_->in_registers) {
+      fuse_tiles();
+    } else {
+      fuse_blocks(now.root);
+    }
+    place_feeders(now);
+    for (const int id : members) scope_->close(id);
+  }
+
+ private:
+  const Walk* panel() const {
+    const auto moves = [&](const Walk& walk) { return tile_->vector >= 0 && walk.moves(tile_->vector); };
+    const auto found = std::ranges::find_if(core_->reads, moves);
+    return found == core_->reads.end() || !plan_->hold_panel ? nullptr : &*found;
+  }
+
+  /// The order of the anchor's loops over tiles and terms, which packed operands follow.
+  void order_loops() {
+    tile_order_ = storage_order(*core_, kernel_->in_registers ? group_->epilogue->write : core_->write);
+    if (const Walk* held = panel()) {
+      std::ranges::stable_sort(tile_order_, {}, [&](size_t d) {
+        return held->moves(d) ? (static_cast<int>(d) == tile_->vector ? 1 : 0) : 2;
+      });
+    }
+    const int streamed = streamed_operand(*scope_, *core_);
+    Walk walk = streamed < 0 ? core_->write : core_->reads[streamed];
+    if (kernel_->inner_term >= 0) walk.strides[kernel_->inner_term] = 0;
+    term_order_ = term_order(*core_, walk, *tile_);
+  }
+
+  void treat_operand(size_t index) {
+    const Walk& walk = core_->reads[index];
+    Stage operand = scope_->stage(walk.stage);
+    const bool is_vector = tile_->vector >= 0 && walk.moves(tile_->vector);
+    if (kernel_->operands[index] == Treatment::inlined) operand.compute_inline();
+    if (kernel_->operands[index] == Treatment::packed) pack(walk, is_vector);
+    if (kernel_->operands[index] != Treatment::permuted) return;
+    const Reach& reach = *std::ranges::find(core_->reaches, walk.stage, &Reach::stage);
+    const int along = is_vector ? tile_->vector : kernel_->inner_term;
+    const auto axis =
+        std::ranges::find_if(reach.axes, [&](const Reach::Along& candidate) { return candidate.slopes[along] != 0; });
+    if (group_->feeder(walk.stage) == nullptr) operand = operand.cache_read({scope_->stage(core_->stage)});
+    move_innermost(operand, axis - reach.axes.begin());
+  }
+
+  /// Copies an operand into the order [tiles, terms, within the tile].
+  void pack(const Walk& walk, bool is_vector) {
+    const std::vector<Expr> reads = accesses_of((*scope_)[core_->stage].formula);
+    const Expr read =
+        *std::ranges::find(reads, walk.stage, [](const Expr& access) { return as<Access>(access)->stage; });
+    std::vector<int> axis_of;  // the copy's axis for each dimension
+    int axes = 0;
+    for (const Axis& loop : core_loops_) axis_of.push_back(depends_on(read, loop) ? axes++ : -1);
+
+    Stage copy = scope_->stage(core_->stage).reindex(scope_->stage(walk.stage));
+    const StageState& source = (*scope_)[walk.stage];
+    const bool is_bound = scope_->is_bound(walk.stage);
+    if (is_bound && scope_->is_open(walk.stage) && source.consumers.size() == 1 && !source.formula.combiner &&
+        source.formula.values[0]->depth < 100) {
+      scope_->stage(walk.stage).compute_inline();
+    }
+    const auto is_cut = [&](size_t d) {
+      const bool straddles = static_cast<int>(d) == tile_->rows && tile_->rows_outer >= 0;
+      return axis_of[d] >= 0 && tile_->factors[d] > 1 && !straddles &&
+             (is_bound || (is_vector && static_cast<int>(d) == tile_->vector));
+    };
+    copy.transform_layout([&](const std::vector<Expr>& old) {
+      std::vector<Expr> indices, within;
+      for (const size_t d : tile_order_) {
+        if (axis_of[d] >= 0) indices.push_back(is_cut(d) ? old[axis_of[d]] / tile_->factors[d] : old[axis_of[d]]);
+        if (is_cut(d) && static_cast<int>(d) != tile_->vector) within.push_back(old[axis_of[d]] % tile_->factors[d]);
+      }
+      for (const size_t d : term_order_) {
+        if (axis_of[d] >= 0) indices.push_back(old[axis_of[d]]);
+      }
+      if (is_vector) within.push_back(old[axis_of[tile_->vector]] % tile_->factors[tile_->vector]);
+      indices.insert(indices.end(), within.begin(), within.end());
+      return indices;
+    });
+  }
+
+  void lay_out_anchor() {
+    const Stage anchor = scope_->stage(core_->stage);
+    for (size_t d = 0; d < core_->dims.size(); ++d) anchor_dims_.push_back(d);
+    if (tile_->vector < 0) return;
+    const std::vector<size_t> order = move_innermost(anchor, tile_->vector);
+    for (size_t axis = 0; axis < order.size(); ++axis) {
+      core_loops_[order[axis]] = anchor.axes()[axis];
+      anchor_dims_[axis] = order[axis];
+    }
+  }
+
+  /// Splits the root's loops by the block, and leaves the inner parts in `root_loops_`.
+  void cut_into_blocks() {
+    const Extents box = root_box(*group_, plan_->block);
+    std::vector<bool> reusing(box.size());
+    for (size_t d = 0; d < plan_->reusing.size(); ++d) {
+      if (plan_->reusing[d]) reusing[group_->root_dim(d)] = true;
+    }
+    std::array<std::vector<Axis>, 2> outer;
+    for (size_t d = 0; d < box.size(); ++d) {
+      if (box[d] == group_->root.dims[d].extent) continue;
+      const auto [blocks, inner] = root_.split(root_loops_[d], box[d]);
+      outer[reusing[d] == plan_->reusing_first ? 0 : 1].push_back(blocks);
+      root_loops_[d] = inner;
+    }
+    if (!plan_->feed_locally) outer[0].insert(outer[0].end(), outer[1].begin(), outer[1].end());
+    if (!plan_->feed_locally) outer[1].clear();
+    std::vector<Axis> order = outer[0];
+    for (const auto* part : {&outer[1], &root_loops_}) order.insert(order.end(), part->begin(), part->end());
+    root_.reorder(order);
+    if (!outer[0].empty()) {
+      feeding_loop_ = fuse_all(root_, outer[0]);
+      if (plan_->parallel) root_.parallel(feeding_loop_);
+      block_loops_.push_back(feeding_loop_);
+    }
+    block_loops_.insert(block_loops_.end(), outer[1].begin(), outer[1].end());
+  }
+
+  /// The anchor's loops over terms. A short innermost one is fused with the next if the operands run on.
+  std::vector<Axis> anchor_terms(Stage anchor) const {
+    std::vector<Axis> terms = term_loops(anchor, core_loops_, term_order_, *tile_);
+    if (terms.size() < 2) return terms;
+    const size_t inner = term_order_.back(), outer = term_order_[terms.size() - 2];
+    View treated = *core_;
+    std::erase_if(treated.reads,
+                  [&, i = size_t{0}](const Walk&) mutable { return kernel_->operands[i++] == Treatment::packed; });
+    const auto keeps_strides = [](Treatment treatment) {
+      return treatment == Treatment::as_is || treatment == Treatment::packed;
+    };
+    if (core_->dims[inner].extent >= 16 || tile_->factors[inner] > 1 || !treated.can_merge(outer, inner) ||
+        !std::ranges::all_of(kernel_->operands, keeps_strides)) {
+      return terms;
+    }
+    const Axis last = terms.back();
+    anchor.reorder(terms);
+    terms.pop_back();
+    terms.back() = anchor.fuse(terms.back(), last);
+    return terms;
+  }
+
+  /// Each tile goes from the anchor's registers through the root's formula.
+  void fuse_tiles() {
+    std::vector<Axis> loops(core_->dims.size()), order = block_loops_;
+    for (size_t d = 0; d < root_loops_.size(); ++d) {
+      const auto tie = std::ranges::find(group_->ties, static_cast<int>(d));
+      (tie == group_->ties.end() ? order.emplace_back() : loops[tie - group_->ties.begin()]) = root_loops_[d];
+    }
+    View stored = *group_->epilogue;
+    stored.is_reduction = false;
+    const TiledLoops tiled = cut_into_tiles(root_, stored, loops, *tile_);
+    for (const size_t d : tile_order_) {
+      if (tiled.outer[d].defined()) order.push_back(tiled.outer[d]);
+    }
+    tiled.finish(root_, order);
+
+    Stage anchor = scope_->stage(core_->stage);
+    if (!order.empty()) anchor.compute_at(root_, order.back());
+    tile_anchor(anchor, 0);
+  }
+
+  /// The anchor fills a block in memory, and the root makes a pass of its own over that.
+  void fuse_blocks(const View& root) {
+    const Tile pass = rank_tiles({&root, root_box(*group_, plan_->block)}, scope_->target())[0];
+    tile_in_storage_order(root_, root, block_loops_, root_loops_, pass);
+    Stage anchor = scope_->stage(core_->stage);
+    if (!block_loops_.empty()) anchor.compute_at(root_, block_loops_.back());
+    const Walk* held = panel();
+    tile_anchor(anchor, held == nullptr ? 0
+                                        : scope_->target().l1_bytes * 3 / 4 /
+                                              (tile_->factors[tile_->vector] * held->element_bytes));
+  }
+
+  /// With `most_terms`, the terms are taken so many at a time, to keep the panel in the first cache level.
+  void tile_anchor(Stage anchor, int64_t most_terms) const {
+    std::vector<Axis> terms = anchor_terms(anchor), chunks;
+    int64_t count = 1;
+    for (size_t i = terms.size(); most_terms > 0 && i-- > 0;) {
+      const int64_t extent = estimate(terms[i].extent());
+      const LoopNest& nest = (*scope_)[anchor.id()].nest;
+      if (count * extent <= most_terms || nest.loops[nest.position(terms[i])].kind != LoopKind::serial) {
+        count *= extent;
+        continue;
+      }
+      chunks.assign(terms.begin(), terms.begin() + static_cast<ptrdiff_t>(i) + 1);
+      terms.erase(terms.begin(), terms.begin() + static_cast<ptrdiff_t>(i) + 1);
+      const int64_t part = ceil_div(extent, ceil_div(extent, std::max<int64_t>(most_terms / count, 1)));
+      if (part == 1) break;
+      const auto [outer, inner] = anchor.split(chunks.back(), part);
+      chunks.back() = outer;
+      terms.insert(terms.begin(), inner);
+      break;
+    }
+    const TiledLoops tiled = cut_into_tiles(anchor, *core_, core_loops_, *tile_);
+    std::vector<Axis> order;
+    for (const size_t d : tile_order_) {
+      if (panel() != nullptr && !panel()->moves(d)) order.insert(order.end(), chunks.begin(), chunks.end());
+      if (panel() != nullptr && !panel()->moves(d)) chunks.clear();
+      order.push_back(tiled.outer[d]);
+    }
+    for (const auto* part : {&chunks, &terms}) order.insert(order.end(), part->begin(), part->end());
+    tiled.finish(anchor, order);
+  }
+
+  void place_feeders(const Group& now) {
+    if (!feeding_loop_.defined() || now.feeders.empty()) return;
+    Extents box = plan_->block, anchor_box;
+    double blocks = 1;
+    for (size_t d = 0; d < box.size(); ++d) {
+      if (plan_->reusing[d]) box[d] = core_->dims[d].extent;
+      blocks *= std::max(1.0, static_cast<double>(core_->dims[d].extent) / static_cast<double>(box[d]));
+    }
+    for (const size_t d : anchor_dims_) anchor_box.push_back(box[d]);
+    const auto regions = feeder_regions(now, root_box(*group_, box), anchor_box, blocks);
+    for (size_t i = 0; i < regions.size(); ++i) {
+      if (!regions[i]) continue;
+      const View& view = now.feeders[i];
+      Stage feeder = scope_->stage(view.stage).compute_at(root_, feeding_loop_);
+      tile_in_storage_order(feeder, view, {}, loops_of(view), rank_tiles({&view, *regions[i]}, scope_->target())[0]);
+      scope_->close(view.stage);
+    }
+  }
+
+  Scope* scope_;
+  const Group* group_;
+  const Plan* plan_;
+  const Microkernel* kernel_;
+  const Tile* tile_;
+  const View* core_;
+  Stage root_;
+  std::vector<Axis> core_loops_;  ///< by dimension of the plan
+  std::vector<Axis> root_loops_;
+  std::vector<size_t> anchor_dims_;  ///< the plan's dimension for each of the anchor as laid out
+  std::vector<size_t> tile_order_;
+  std::vector<size_t> term_order_;
+  std::vector<Axis> block_loops_;
+  Axis feeding_loop_;
+};
+
+}  // namespace
+
+void apply_plan(Scope& scope, const Group& group, const Plan& plan) { PlanApplier(scope, group, plan).apply(); }
+
+}  // namespace weft::rules

@@ -1,0 +1,185 @@
+#include <weft/schedules/rules/group.h>
+
+#include <algorithm>
+
+namespace weft::rules {
+namespace {
+
+constexpr size_t most_feeders = 10, most_dims = 14;
+
+/// Gives a reduction an axis for each digit that its formula takes, so that its walks become linear.
+void lay_out_digits(const Scope& scope, int id) {
+  const Formula formula = scope[id].formula;
+  std::vector<std::vector<int64_t>> chains;
+  size_t added = 0;
+  for (const Axis& axis : formula.axes) {
+    chains.push_back(digit_divisors(formula, axis));
+    if (!chains.back().empty() && axis.extent().as_integer().value_or(1) % chains.back()[0] != 0) chains.back().clear();
+    added += chains.back().size();
+  }
+  if (added == 0 || added + formula.axes.size() > most_dims || !scope[id].nest.is_plain(formula)) return;
+  scope.stage(id).transform_layout([&](const std::vector<Expr>& old) {
+    std::vector<Expr> indices;
+    for (size_t axis = 0; axis < old.size(); ++axis) {
+      Expr rest = old[axis];
+      for (const int64_t divisor : chains[axis]) indices.push_back(std::exchange(rest, rest % divisor) / divisor);
+      indices.push_back(rest);
+    }
+    return indices;
+  });
+}
+
+void split_digits(const Scope& scope, int id) {
+  const Formula formula = scope[id].formula;
+  for (const Axis& axis : formula.axes) {
+    Axis rest = axis;
+    for (const int64_t divisor : digit_divisors(formula, axis)) {
+      if (scope[id].nest.loops.size() < most_dims) rest = scope.stage(id).split(rest, divisor)[1];
+    }
+  }
+}
+
+std::vector<int> ties_of(const View& root, const View& anchor) {
+  std::vector<int> ties(anchor.dims.size(), -1);
+  const auto reach = std::ranges::find(root.reaches, anchor.stage, &Reach::stage);
+  for (size_t axis = 0; reach != root.reaches.end() && axis < reach->axes.size(); ++axis) {
+    const int tie = reach->axes[axis].tie;
+    const auto also_moves = [&](const Reach::Along& other) {
+      return &other != &reach->axes[axis] && other.slopes[tie] != 0;
+    };
+    if (tie >= 0 && !root.dims[tie].structural && std::ranges::none_of(reach->axes, also_moves)) ties[axis] = tie;
+  }
+  return ties;
+}
+
+void look(const Scope& scope, int root, int anchor, Group& group) {
+  group.root = view_of(scope.graph(), root);
+  if (anchor < 0) return;
+  group.anchor = view_of(scope.graph(), anchor);
+  group.ties = ties_of(group.root, *group.anchor);
+}
+
+/// Merges one pair of neighbouring dimensions, if there is one that both stages walk as one.
+bool merge_dims(const Scope& scope, const Group& group) {
+  const View& core = group.core();
+  for (size_t inner = 1; inner < core.dims.size() && !core.dims[inner].reduction; ++inner) {
+    const int first = group.root_dim(inner - 1), second = group.root_dim(inner);
+    if (first < 0 || second != first + 1 || core.dims[inner - 1].extent == 1 || core.dims[inner].extent == 1) continue;
+    if (!core.can_merge(inner - 1, inner) || !group.root.can_merge(first, second)) continue;
+    if (core.dims[inner].extent != group.root.dims[second].extent) continue;
+    // A region of a producer would no longer be a box.
+    const auto is_feeder = [&](const Walk& walk) {
+      return walk.moves(inner) && walk.stage != core.stage && group.feeder(walk.stage) != nullptr;
+    };
+    if (std::ranges::any_of(core.reads, is_feeder)) continue;
+    scope.stage(group.root.stage).fuse(group.root.dims[first].loop, group.root.dims[second].loop);
+    if (!group.anchor) return true;
+    scope.stage(core.stage).transform_layout([&](std::vector<Expr> indices) {
+      indices[inner] = indices[inner - 1] * core.dims[inner].extent + indices[inner];
+      indices.erase(indices.begin() + static_cast<ptrdiff_t>(inner) - 1);
+      return indices;
+    });
+    return true;
+  }
+  return false;
+}
+
+std::optional<View> epilogue_of(const Group& group) {
+  const View &anchor = *group.anchor, &root = group.root;
+  for (size_t d = 0; d < root.dims.size(); ++d) {
+    if (root.dims[d].extent > 1 && std::ranges::count(group.ties, static_cast<int>(d)) != 1) return {};
+  }
+  for (size_t d = 0; d < anchor.dims.size(); ++d) {
+    if (!anchor.dims[d].reduction && anchor.dims[d].extent > 1 && (group.ties[d] < 0 || anchor.dims[d].structural))
+      return {};
+  }
+  const auto over_anchor = [&](const Walk& walk) {
+    Walk seen{walk.stage, walk.element_bytes, Extents(anchor.dims.size()), std::vector<bool>(anchor.dims.size()), {}};
+    for (size_t d = 0; d < anchor.dims.size(); ++d) {
+      if (group.ties[d] < 0) continue;
+      seen.strides[d] = walk.strides[group.ties[d]];
+      seen.irregular[d] = walk.irregular[group.ties[d]];
+    }
+    seen.sort_dims();
+    return seen;
+  };
+  View epilogue = anchor;
+  epilogue.operations = root.operations;
+  epilogue.write = over_anchor(root.write);
+  epilogue.reads.clear();
+  for (const Walk& walk : root.reads) {
+    if (walk.stage != anchor.stage) epilogue.reads.push_back(over_anchor(walk));
+  }
+  return epilogue;
+}
+
+/// The reduction that the root's loops can be built around, or -1.
+int find_anchor(const Scope& scope, int root) {
+  const int anchor = scope.reduction_behind(root);
+  if (anchor < 0 || !scope[anchor].nest.is_plain(scope[anchor].formula)) return -1;
+  lay_out_digits(scope, anchor);
+  return anchor;
+}
+
+/// Whether blocks of the root leave the anchor with small enough regions.
+bool is_tied_enough(const Group& group) {
+  double untied = 1;
+  for (size_t d = 0; d < group.ties.size(); ++d) {
+    if (group.ties[d] < 0 && !group.anchor->dims[d].reduction)
+      untied *= static_cast<double>(group.anchor->dims[d].extent);
+  }
+  return untied <= 64;
+}
+
+}  // namespace
+
+const View* Group::feeder(int stage) const {
+  const auto found = std::ranges::find(feeders, stage, &View::stage);
+  return found == feeders.end() ? nullptr : &*found;
+}
+
+bool is_padding(const StageState& stage) {
+  const Expr& value = stage.formula.values[0];
+  return !stage.formula.combiner && stage.formula.values.size() == 1 && is_op(value, Op::select) &&
+         !value->args[0]->reads && as<Access>(value->args[1]) != nullptr && is_constant(value->args[2]);
+}
+
+std::vector<int> find_feeders(const Scope& scope, std::vector<int> members, bool around_contraction) {
+  const size_t given = members.size();
+  const auto is_member = [&](int id) { return std::ranges::count(members, id) > 0; };
+  const auto is_eligible = [&](int id) {
+    const StageState& stage = scope[id];
+    if (is_member(id) || !scope.is_open(id) || scope.is_bound(id) || stage.is_output ||
+        !std::ranges::all_of(stage.consumers, is_member))
+      return false;
+    const int reduction = stage.formula.combiner ? id : scope.reduction_behind(id);
+    return reduction < 0 || !(around_contraction || scope.is_contraction(reduction));
+  };
+  for (size_t i = 0; i < members.size(); ++i) {
+    for (const int producer : scope[members[i]].producers) {
+      if (members.size() < given + most_feeders && is_eligible(producer)) members.push_back(producer);
+    }
+  }
+  return {members.begin() + static_cast<ptrdiff_t>(given), members.end()};
+}
+
+Group form_group(Scope& scope, int root) {
+  if (scope[root].formula.combiner) scope.stage(root).cache_write();
+  int anchor = find_anchor(scope, root);
+  split_digits(scope, root);
+  Group group;
+  look(scope, root, anchor, group);
+  if (anchor >= 0 && !is_tied_enough(group)) {
+    anchor = -1;
+    group.anchor.reset();
+  }
+  std::vector<int> members = {root};
+  if (anchor >= 0) members.push_back(anchor);
+  for (const int id : find_feeders(scope, members, anchor >= 0 && scope.is_contraction(anchor)))
+    group.feeders.push_back(view_of(scope.graph(), id));
+  while (merge_dims(scope, group)) look(scope, root, anchor, group);
+  if (anchor >= 0) group.epilogue = epilogue_of(group);
+  return group;
+}
+
+}  // namespace weft::rules

@@ -1,0 +1,178 @@
+#include <weft/ir/linear.h>
+#include <weft/schedules/rules/normalize.h>
+#include <weft/schedules/rules/tile_loops.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace weft::rules {
+namespace {
+
+/// Beyond this many nodes, inlining more saves little memory traffic, and costs registers and compile time.
+constexpr int most_inlined = 160;
+
+int64_t size_in_nodes(const Formula& formula) {
+  int64_t nodes = 0;
+  for (const Expr& expr : formula.expressions()) nodes += expr->tree_size;
+  return nodes;
+}
+
+std::vector<Expr> reads_of(const StageState& consumer, int producer) {
+  std::vector<Expr> reads = accesses_of(consumer.formula);
+  std::erase_if(reads, [&](const Expr& read) { return as<Access>(read)->stage != producer; });
+  return reads;
+}
+
+bool is_bare_axis(const Expr& index) { return as<Variable>(index) != nullptr || index.as_integer() == 0; }
+
+bool should_inline(const Scope& scope, int id) {
+  const StageState& stage = scope[id];
+  if (stage.formula.combiner || stage.is_output ||
+      !std::ranges::all_of(stage.consumers, [&](int c) { return scope.is_open(c); }))
+    return false;
+  double uses = 0;
+  bool in_place = true;
+  for (const int consumer : stage.consumers) {
+    const std::vector<Expr> reads = reads_of(scope[consumer], id);
+    if (size_in_nodes(stage.formula) * std::ssize(reads) + size_in_nodes(scope[consumer].formula) > most_inlined * 2)
+      return false;
+    if (scope.is_bound(id) != scope.is_bound(consumer)) return false;
+    uses += work_of(scope[consumer]) * static_cast<double>(reads.size());
+    in_place = in_place && !scope[consumer].formula.combiner && reads.size() == 1 &&
+               std::ranges::all_of(reads[0]->args, is_bare_axis);
+  }
+  // A reduction's epilogue stays with it, unless it is only the first part of a longer one.
+  const int behind = scope.reduction_behind(id);
+  const bool once = stage.consumers.size() == 1 && uses <= 1.5 * size_of(stage);
+  if (behind >= 0) return once && in_place;
+  const Expr& value = stage.formula.values[0];
+  const auto is_linear = [](const Expr& index) {
+    return std::ranges::all_of(Linear::of(index).terms, [](const auto& term) { return is_bare_axis(term.atom); });
+  };
+  const bool is_view =
+      stage.formula.values.size() == 1 && as<Access>(value) != nullptr && std::ranges::all_of(value->args, is_linear);
+  if (is_view || !value->reads) return is_view || is_constant(value) || once;
+  const bool feeds_contraction =
+      std::ranges::any_of(stage.consumers, [&](int consumer) { return scope.is_contraction(consumer); });
+  return once && !feeds_contraction;
+}
+
+/// The one spatial axis of `stage` that `expr` depends on, or -1.
+int only_axis(const StageState& stage, const Expr& expr) {
+  int found = -1;
+  for (int axis = 0; axis < std::ssize(stage.formula.axes); ++axis) {
+    if (!depends_on(expr, stage.formula.axes[axis])) continue;
+    if (found >= 0) return -1;
+    found = axis;
+  }
+  return found;
+}
+
+int channel_axis(const Scope& scope, int id, const std::map<int, int>& channels) {
+  const StageState& stage = scope[id];
+  const std::vector<Expr> reads = accesses_of(stage.formula);
+  for (const Expr& read : reads) {
+    const auto known = channels.find(as<Access>(read)->stage);
+    const int axis = known != channels.end() ? only_axis(stage, read->args[known->second]) : -1;
+    if (axis >= 0) return axis;
+  }
+  int best = -1;
+  int64_t longest = scope.target().vector_bytes / 4 - 1;
+  for (const Expr& read : scope.is_contraction(id) ? reads : std::vector<Expr>{}) {
+    for (int axis = 0; scope.is_bound(as<Access>(read)->stage) && axis < std::ssize(stage.shape); ++axis) {
+      if (!depends_on(read, stage.formula.axes[axis]) || estimate(stage.shape[axis]) <= longest) continue;
+      best = axis;
+      longest = estimate(stage.shape[axis]);
+    }
+  }
+  return best;
+}
+
+void factor_reduction(Scope& scope, int id) {
+  View view = view_of(scope.graph(), id);
+  const Extents extents = view.extents();
+  const auto largest =
+      std::ranges::max_element(view.reads, {}, [&](const Walk& walk) { return walk.footprint(extents); });
+  if (largest == view.reads.end() || scope.is_bound(largest->stage) ||
+      largest->footprint(extents) < 0.75 * volume(extents))
+    return;
+  if (largest->order.empty() || !view.dims[largest->order[0]].reduction || largest->strides[largest->order[0]] != 1)
+    return;
+
+  // Reduction axes that run on into each other make one longer one.
+  size_t last = largest->order[0];
+  std::vector<Axis> run = {view.dims[last].loop};
+  int64_t length = view.dims[last].extent;
+  for (size_t d = last; d > 0 && view.dims[d].reduction && view.can_merge(d - 1, d); --d) {
+    run.insert(run.begin(), view.dims[d - 1].loop);
+    length *= view.dims[d - 1].extent;
+  }
+  const int64_t lanes = scope.target().vector_bytes / view.element_bytes;
+  if (length < 2 * lanes || view.dims[last].structural || view.dims.size() > 16) return;
+
+  Stage stage = scope.stage(id);
+  Axis terms = fuse_all(stage, run);
+  constexpr int64_t thread_share = 1 << 14;
+  if (view.elements() < scope.target().threads && length >= 4 * thread_share) {
+    const auto [shares, share] = stage.split(terms, thread_share);
+    stage = stage.rfactor(shares);
+    terms = share;
+  }
+  // Four vectors of partial results hide the latency of one, and are then folded into one.
+  const bool is_long = length >= 16 * lanes;
+  const Axis partials = stage.split(terms, is_long ? 4 * lanes : lanes)[1];
+  stage.rfactor(partials);
+  if (is_long) stage.rfactor(stage.split(partials, lanes)[1]);
+}
+
+}  // namespace
+
+void inline_elementwise(Scope& scope) {
+  for (const int id : scope.open_stages()) {
+    if (scope.is_open(id) && should_inline(scope, id)) scope.stage(id).compute_inline();
+  }
+}
+
+void keep_channels_innermost(Scope& scope) {
+  const std::vector<int> stages = scope.open_stages();
+  std::map<int, int> channels;
+  for (const int id : stages) {
+    const int axis = scope.is_bound(id) ? -1 : channel_axis(scope, id, channels);
+    if (axis >= 0) channels[id] = axis;
+  }
+  std::set<int> feeds_reduction;
+  for (auto id = stages.rbegin(); id != stages.rend(); ++id) {
+    const auto leads_on = [&](int consumer) {
+      return scope[consumer].formula.combiner || feeds_reduction.contains(consumer);
+    };
+    if (std::ranges::none_of(scope[*id].consumers, leads_on)) continue;
+    feeds_reduction.insert(*id);
+    if (channels.contains(*id) && !scope[*id].is_output) move_innermost(scope.stage(*id), channels[*id]);
+  }
+}
+
+void factor_reductions(Scope& scope) {
+  for (const int id : scope.open_stages()) {
+    if (scope.is_open(id) && scope[id].formula.combiner && !scope.is_bound(id)) factor_reduction(scope, id);
+  }
+}
+
+void permute_axes(Stage stage, const std::vector<size_t>& order) {
+  if (std::ranges::is_sorted(order)) return;
+  stage.transform_layout([&](const std::vector<Expr>& old) {
+    std::vector<Expr> indices;
+    for (const size_t axis : order) indices.push_back(old[axis]);
+    return indices;
+  });
+}
+
+std::vector<size_t> move_innermost(Stage stage, size_t axis) {
+  std::vector<size_t> order(stage.axes().size());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + static_cast<ptrdiff_t>(axis), order.begin() + static_cast<ptrdiff_t>(axis) + 1,
+              order.end());
+  permute_axes(stage, order);
+  return order;
+}
+
+}  // namespace weft::rules

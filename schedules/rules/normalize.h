@@ -1,0 +1,25 @@
+#pragma once
+
+#include <weft/schedules/rules/scope.h>
+
+namespace weft::rules {
+
+// Rules that rewrite the stage graph before any loop is scheduled.
+
+/// Inlines the elementwise stages that are views, or whose elements are used about once.
+void inline_elementwise(Scope& scope);
+
+/// Stores the tensors that pass from one reduction to a later one with their channel axis innermost, so that no layer
+/// has to transpose. A contraction's channel axis is the one that its bound operand brings; other stages inherit it.
+void keep_channels_innermost(Scope& scope);
+
+/// Factors the reductions that run along memory into lanes, and those with few results among threads.
+void factor_reductions(Scope& scope);
+
+/// Stores a stage with its axes in this order, unless they are already.
+void permute_axes(Stage stage, const std::vector<size_t>& order);
+
+/// Stores a stage with one axis innermost, and returns the old place of each new axis.
+std::vector<size_t> move_innermost(Stage stage, size_t axis);
+
+}  // namespace weft::rules

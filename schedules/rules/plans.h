@@ -1,0 +1,61 @@
+#pragma once
+
+#include <weft/schedules/rules/group.h>
+#include <weft/schedules/rules/tiles.h>
+
+#include <memory>
+
+namespace weft::rules {
+
+/// What is done to an operand of the anchor.
+enum class Treatment : uint8_t {
+  as_is,
+  inlined,   ///< padding, which becomes tests
+  permuted,  ///< stored, or copied, with the axis innermost that the innermost loop runs along
+  packed,    ///< copied in the order in which the loops read it
+};
+
+/// How one tile of the core is computed.
+struct Microkernel {
+  Tile tile;
+  bool in_registers = false;  ///< the root takes each tile from the anchor's registers, not each block from memory
+  std::vector<Treatment> operands;
+  int inner_term = -1;  ///< the reduction dimension that treated operands have innermost
+};
+
+/// One way to schedule a group.
+struct Plan {
+  std::shared_ptr<const Microkernel> microkernel;
+  Extents block;  ///< of the core's dimensions
+
+  /// The dimensions that the streamed operand, the largest at run time, does not depend on.
+  std::vector<bool> reusing;
+
+  bool feed_locally =
+      false;  ///< feeders are computed for each block of the other dimensions, where that repeats little
+  bool reusing_first = false;  ///< the reusing dimensions are the outermost
+  bool hold_panel = false;     ///< within a block, the vector operand's part stays while the other passes by
+  bool parallel = false;
+  double cycles = 0;
+
+  std::string describe(const Group& group) const;
+  std::vector<double> features() const;
+};
+
+/// The plans for a group, cheapest first: at most `most`, and at least one.
+std::vector<Plan> rank_plans(const Scope& scope, const Group& group, size_t most);
+
+/// The feeders' regions for a box of the root and one of the anchor. A feeder that would be computed too many times
+/// over, and any that feeds it, has none.
+std::vector<std::optional<Extents>> feeder_regions(const Group& group, const Extents& root_box,
+                                                   const Extents& anchor_box, double blocks);
+
+/// The root's box for one of the core.
+Extents root_box(const Group& group, const Extents& core_box);
+
+/// The index of the anchor's largest operand that is not bound, or -1.
+int streamed_operand(const Scope& scope, const View& core);
+
+void apply_plan(Scope& scope, const Group& group, const Plan& plan);
+
+}  // namespace weft::rules

@@ -1,0 +1,70 @@
+#include <weft/schedules/rules/scope.h>
+
+#include <algorithm>
+
+namespace weft::rules {
+
+double work_of(const StageState& stage) {
+  double work = size_of(stage);
+  for (const Axis& axis : stage.formula.reduce_axes) work *= static_cast<double>(estimate(axis.extent()));
+  return work;
+}
+
+bool Scope::is_open(int id) const {
+  const StageState& state = (*this)[id];
+  return state.is_computed() && state.status == StageState::Status::live && (id >= first_new_ || open_.contains(id)) &&
+         !closed_.contains(id);
+}
+
+std::vector<int> Scope::open_stages() const {
+  std::vector<int> stages = graph().order();
+  std::erase_if(stages, [&](int id) { return !is_open(id); });
+  return stages;
+}
+
+bool Scope::is_bound(int id) const {
+  std::vector<int> pending = {id};
+  while (!bound_.contains(id)) {
+    const StageState& state = (*this)[pending.back()];
+    const auto unknown =
+        std::ranges::find_if(state.producers, [&](int producer) { return !bound_.contains(producer); });
+    if (unknown != state.producers.end()) {
+      pending.push_back(*unknown);
+      continue;
+    }
+    const auto is_fixed = [](const Expr& extent) { return extent.as_integer().has_value(); };
+    const bool fixed =
+        std::ranges::all_of(state.shape, is_fixed) && !state.is_output && state.kind != Definition::Kind::placeholder;
+    bound_[pending.back()] =
+        fixed && std::ranges::all_of(state.producers, [&](int producer) { return bound_.at(producer); });
+    pending.pop_back();
+  }
+  return bound_.at(id);
+}
+
+bool Scope::is_contraction(int id) const {
+  const StageState& state = (*this)[id];
+  if (!state.formula.combiner || !is_op(state.formula.values[0], Op::mul)) return false;
+  const auto is_reused = [&](int producer) {
+    return is_bound(producer) || 2 * size_of((*this)[producer]) <= work_of(state);
+  };
+  const auto is_operand = [](const Expr& factor) { return factor->reads; };
+  const auto& factors = state.formula.values[0]->args;
+  return std::ranges::all_of(factors, is_operand) && !equal(factors[0], factors[1]) &&
+         std::ranges::any_of(state.producers, is_reused);
+}
+
+int Scope::reduction_behind(int id) const {
+  const StageState& state = (*this)[id];
+  int best = -1;
+  for (const int producer : state.formula.combiner ? std::vector<int>{} : state.producers) {
+    const StageState& candidate = (*this)[producer];
+    if (!is_open(producer) || !candidate.formula.combiner || candidate.is_output || candidate.consumers.size() > 1)
+      continue;
+    if (is_bound(producer) || 1.5 * size_of(candidate) < size_of(state)) continue;
+    if (best < 0 || work_of(candidate) > work_of((*this)[best])) best = producer;
+  }
+  return best;
+}
+
+}  // namespace weft::rules

@@ -1,0 +1,270 @@
+#include <weft/ir/shape.h>
+#include <weft/ir/simplify.h>
+#include <weft/schedules/rules/view.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+namespace weft::rules {
+namespace {
+
+/// Large enough to be tiled, and prime, so that nothing is taken to divide it.
+constexpr int64_t typical_size = 61;
+constexpr int64_t most_cases = 8, most_copies = 64;
+
+Expr with_typical_sizes(const Expr& expr) {
+  ExprMap<Expr> values;
+  for (const Expr& variable : collect<Variable>(expr)) {
+    if (as<Variable>(variable)->role == Variable::Role::size) values[variable] = make_integer(i64, typical_size);
+  }
+  return values.empty() ? expr : simplify(expr, {}, values);
+}
+
+/// How far `atom` moves, on average, for a step of `variable`.
+int64_t mean_slope(const Expr& atom, const Axis& variable, int64_t extent) {
+  const int64_t span = atom->range.is_moderate() ? atom->range.high - atom->range.low : typical_size * extent;
+  const bool alone = atom->variables == variable->variables;
+  return alone || atom->reads ? std::max<int64_t>(span / std::max<int64_t>(extent - 1, 1), 1) : 1;
+}
+
+Walk walk_of(const Graph& graph, int stage, DType type, const std::vector<Expr>& indices,
+             const std::vector<Axis>& variables, const std::vector<Dim>& dims) {
+  Expr flat = make_zero(i64);
+  for (size_t axis = 0; axis < indices.size(); ++axis) {
+    const Expr scaled = make_op(Op::mul, i64, {flat, make_integer(i64, estimate(graph[stage].shape[axis]))});
+    flat = make_op(Op::add, i64, {scaled, indices[axis]});
+  }
+  const Linear position = Linear::of(simplify(with_typical_sizes(flat)));
+  Walk walk{stage, byte_size(type), Extents(dims.size()), std::vector<bool>(dims.size()), {}};
+  for (const auto& [atom, coefficient] : position.terms) {
+    for (size_t d = 0; d < dims.size(); ++d) {
+      if (dims[d].extent == 1 || !depends_on(atom, variables[d])) continue;
+      const bool linear = atom.same_as(variables[d]);
+      const double stride = std::abs(static_cast<double>(coefficient)) *
+                            static_cast<double>(linear ? 1 : mean_slope(atom, variables[d], dims[d].extent));
+      walk.strides[d] += static_cast<int64_t>(std::min(stride, 0x1p48));
+      walk.irregular[d] = walk.irregular[d] || !linear || coefficient < 0;
+    }
+  }
+  walk.sort_dims();
+  return walk;
+}
+
+/// Adds how `index` moves, scaled, and returns the range of the part that doesn't follow the loops.
+Interval add_slopes(const Expr& index, double scale, const std::vector<Axis>& variables, std::vector<double>& slopes) {
+  const Linear sum = Linear::of(index);
+  Interval rest = Interval::point(sum.constant);
+  for (const auto& [atom, coefficient] : sum.terms) {
+    const double weight = scale * std::abs(static_cast<double>(coefficient));
+    const auto loop =
+        std::ranges::find_if(variables, [&, &wanted = atom](const Axis& variable) { return variable.same_as(wanted); });
+    const int64_t divisor = constant_divisor(atom, Op::div);
+    if (loop != variables.end()) {
+      slopes[loop - variables.begin()] += weight;
+    } else if (divisor != 0 && !atom->reads && atom->tree_size < 32) {
+      const Interval inner = add_slopes(atom->args[0], weight / static_cast<double>(divisor), variables, slopes);
+      rest = rest + (inner.is_point() ? Interval{0, 1} : atom->range) * Interval::point(coefficient);
+    } else {
+      rest = rest + atom->range * Interval::point(coefficient);
+    }
+  }
+  return rest;
+}
+
+Reach::Along reach_along(const std::vector<Expr>& accesses, size_t axis, int64_t extent,
+                         const std::vector<Axis>& variables) {
+  Reach::Along along{{}, 0, extent};
+  std::optional<Interval> rest;
+  bool alike = true;
+  for (const Expr& access : accesses) {
+    std::vector<double> slopes(variables.size());
+    const Interval own = add_slopes(with_typical_sizes(access->args[axis]), 1, variables, slopes);
+    alike = alike && (!rest || slopes == along.slopes);
+    rest = hull(rest.value_or(own), own);
+    along.slopes = std::move(slopes);
+  }
+  along.spread = static_cast<double>(alike && rest->is_moderate() ? rest->high - rest->low : extent);
+  for (size_t d = 0; d < variables.size(); ++d) {
+    if (std::ranges::all_of(accesses, [&](const Expr& access) { return access->args[axis].same_as(variables[d]); }))
+      along.tie = static_cast<int>(d);
+  }
+  return along;
+}
+
+void mark_conditions(const Graph& graph, const Expr& expr, const std::vector<Axis>& variables, std::vector<Dim>& dims) {
+  visit(expr, [&](const Expr& node) {
+    const bool is_test = node->type == boolean && !node->reads;
+    const bool is_table =
+        as<Access>(node) != nullptr && graph[as<Access>(node)->stage].kind == Definition::Kind::constant;
+    for (size_t d = 0; (is_test || is_table) && d < dims.size(); ++d) {
+      if (!depends_on(node, variables[d])) continue;
+      dims[d].tested = dims[d].tested || is_test;
+      const bool picks_case = is_table || (is_op(node, Op::eq) && node->variables == variables[d]->variables);
+      dims[d].structural = dims[d].structural || (picks_case && !dims[d].symbolic && dims[d].extent <= most_cases);
+    }
+  });
+}
+
+double own_operations(const Expr& expr) {
+  const auto* operation = as<Operation>(expr);
+  if (operation == nullptr) return 0;
+  const double widening = byte_size(expr->args.back()->type) == 2 && is_float(expr->args.back()->type) ? 3 : 1;
+  if (operation->op >= Op::exp) return 16;
+  if (operation->op == Op::div || operation->op == Op::mod || operation->op == Op::sqrt) return 8;
+  return widening * ((operation->op == Op::min || operation->op == Op::max) && is_float(expr->type) ? 2 : 1);
+}
+
+/// Adds up each node once, at the share with which it is first reached.
+double operations_in(const Expr& expr, double share, ExprMap<bool>& seen, bool is_combiner) {
+  if (!(expr->reads || is_combiner) || as<Access>(expr) != nullptr || !seen.emplace(expr, true).second) return 0;
+  const bool on_indices = is_op(expr, Op::select) && !expr->args[0]->reads && !is_combiner;
+  const bool is_case = on_indices && is_op(expr->args[0], Op::eq);
+  double total = on_indices ? 0 : share * own_operations(expr);
+  for (const Expr& arg : expr->args) total += operations_in(arg, is_case ? share / 2 : share, seen, is_combiner);
+  return total;
+}
+
+}  // namespace
+
+int64_t estimate(const Expr& extent) {
+  const auto known = extent.as_integer() ? extent.as_integer() : with_typical_sizes(extent).as_integer();
+  return std::clamp<int64_t>(known.value_or(typical_size), 1, int64_t{1} << 46);
+}
+
+double size_of(const StageState& stage) {
+  double elements = 1;
+  for (const Expr& extent : stage.shape) elements *= static_cast<double>(estimate(extent));
+  return elements;
+}
+
+double count_operations(const Formula& formula) {
+  ExprMap<bool> seen;
+  double total = 0;
+  for (const Expr& expr : formula.expressions()) total += operations_in(expr, 1, seen, false);
+  if (!formula.combiner || (formula.combiner->kind == Combiner::Kind::sum && is_op(formula.values[0], Op::mul)))
+    return total;
+  for (const Expr& expr : formula.combiner->combined) total += operations_in(expr, 1, seen, true);
+  return total;
+}
+
+void Walk::sort_dims() {
+  order.clear();
+  for (size_t d = 0; d < strides.size(); ++d) {
+    if (moves(d)) order.push_back(d);
+  }
+  std::ranges::stable_sort(order, {}, [&](size_t d) { return strides[d]; });
+}
+
+double Walk::footprint(const Extents& box) const {
+  double count = 1, span = 1, unit = 1;
+  for (const size_t d : order) {
+    if (box[d] == 1) continue;
+    const auto stride = static_cast<double>(strides[d]), steps = static_cast<double>(box[d]);
+    // A step shorter than what is covered already overlaps it, as windows do, and adds only its share.
+    count *= 1 + (steps - 1) * std::min(1.0, stride / (unit * std::ceil(span / unit)));
+    if (stride >= span) unit = stride;
+    span += stride * (steps - 1);
+  }
+  return count;
+}
+
+void Reach::cover(const Extents& box, Extents& region) const {
+  region.resize(axes.size(), 1);
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    double span = axes[axis].spread + 1;
+    for (size_t d = 0; d < box.size(); ++d) span += axes[axis].slopes[d] * static_cast<double>(box[d] - 1);
+    region[axis] = std::max(region[axis], static_cast<int64_t>(std::min(span, static_cast<double>(axes[axis].extent))));
+  }
+}
+
+Extents View::extents() const {
+  Extents all;
+  for (const Dim& dim : dims) all.push_back(dim.extent);
+  return all;
+}
+
+double View::elements() const { return volume(extents()) / terms(); }
+
+double View::terms() const {
+  double count = 1;
+  for (const Dim& dim : dims) count *= dim.reduction ? static_cast<double>(dim.extent) : 1;
+  return count;
+}
+
+bool View::can_merge(size_t outer, size_t inner) const {
+  const auto is_plain = [&](size_t d) { return !dims[d].symbolic && !dims[d].tested && !dims[d].structural; };
+  const auto as_one = [&](const Walk& walk) {
+    return !walk.irregular[outer] && !walk.irregular[inner] &&
+           static_cast<double>(walk.strides[outer]) ==
+               static_cast<double>(walk.strides[inner]) * static_cast<double>(dims[inner].extent);
+  };
+  return is_plain(outer) && is_plain(inner) && dims[outer].reduction == dims[inner].reduction && as_one(write) &&
+         std::ranges::all_of(reads, as_one);
+}
+
+View view_of(const Graph& graph, int id) {
+  const StageState& stage = graph[id];
+  const UnfoldedNest nest = unfold(stage.nest, {}, false);
+  View view{
+      id, {}, {}, {}, {}, count_operations(stage.formula), stage.formula.combiner != nullptr, byte_size(stage.types[0]),
+      0};
+  for (const DType type : stage.types) view.accumulator_bytes += byte_size(type);
+  for (const Loop& loop : stage.nest.loops) {
+    const Expr& extent = loop.variable.extent();
+    view.dims.push_back({loop.variable, estimate(extent), !extent.as_integer(), loop.is_reduction()});
+  }
+  Formula formula = stage.formula;
+  const Facts none;
+  formula.rewrite(Simplifier(none, &nest.values));
+  for (const Expr& expr : formula.expressions()) mark_conditions(graph, expr, nest.variables, view.dims);
+  int64_t copies = 1;
+  for (Dim& dim : view.dims) {
+    dim.structural = dim.structural && copies * dim.extent <= most_copies;
+    if (dim.structural) copies *= dim.extent;
+  }
+
+  std::vector<Expr> indices;
+  for (const Axis& axis : formula.axes) indices.push_back(nest.values.at(axis));
+  view.write = walk_of(graph, id, stage.types[0], indices, nest.variables, view.dims);
+  std::map<int, std::vector<Expr>> by_stage;
+  for (const Expr& access : accesses_of(formula)) {
+    const Walk walk = walk_of(graph, as<Access>(access)->stage, access->type, access->args, nest.variables, view.dims);
+    by_stage[walk.stage].push_back(access);
+    if (is_float(access->type)) view.element_bytes = std::max({view.element_bytes, byte_size(access->type), 4});
+    const auto twin = std::ranges::find_if(
+        view.reads, [&](const Walk& other) { return other.stage == walk.stage && other.strides == walk.strides; });
+    if (twin != view.reads.end()) ++twin->copies;
+    if (twin == view.reads.end()) view.reads.push_back(walk);
+  }
+  for (const auto& [producer, accesses] : by_stage) {
+    Reach& reach = view.reaches.emplace_back(Reach{producer, {}});
+    for (size_t axis = 0; axis < graph[producer].shape.size(); ++axis) {
+      reach.axes.push_back(reach_along(accesses, axis, estimate(graph[producer].shape[axis]), nest.variables));
+    }
+  }
+  return view;
+}
+
+std::vector<int64_t> digit_divisors(const Formula& formula, const Axis& axis) {
+  std::set<int64_t> divisors;
+  for (const Expr& expr : formula.expressions()) {
+    visit(expr, [&](const Expr& node) {
+      const int64_t divisor = std::max(constant_divisor(node, Op::div), constant_divisor(node, Op::mod));
+      if (divisor == 0 || divisor > (1 << 20)) return;
+      const Expr& whole = node->args[0];
+      if (whole.same_as(axis)) divisors.insert(divisor);
+      const int64_t below = constant_divisor(whole, Op::div);
+      if (below != 0 && below < (1 << 20) && whole->args[0].same_as(axis)) divisors.insert(below * divisor);
+    });
+  }
+  std::vector<int64_t> chain;
+  for (const int64_t divisor : divisors) {
+    if (divisor > 1 && divisor < axis.extent()->range.high && (chain.empty() || divisor % chain.front() == 0))
+      chain.insert(chain.begin(), divisor);
+  }
+  return chain;
+}
+
+}  // namespace weft::rules

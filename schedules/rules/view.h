@@ -1,0 +1,95 @@
+#pragma once
+
+#include <weft/schedules/graph.h>
+
+#include <cstdint>
+#include <vector>
+
+/// The automatic rules. They see a stage as loops that walk through memory, and know no operator.
+namespace weft::rules {
+
+/// A number for each of a stage's dimensions.
+using Extents = std::vector<int64_t>;
+
+/// One of a stage's loops, before tiling.
+struct Dim {
+  Axis loop;
+  int64_t extent;  ///< a guess, if it is symbolic
+  bool symbolic;
+  bool reduction;
+  bool tested = false;      ///< a condition depends on it
+  bool structural = false;  ///< the formula has a case for each of its values, so it must be unrolled
+};
+
+/// How reads that differ only by constants, or the write, move through a tensor.
+struct Walk {
+  int stage;
+  int element_bytes;
+  Extents strides;              ///< in elements, without sign; an average where irregular
+  std::vector<bool> irregular;  ///< the position is not linear in this dimension
+  std::vector<size_t> order;    ///< the dimensions that it moves along, by rising stride
+  int copies = 1;
+
+  bool moves(size_t dim) const { return strides[dim] != 0; }
+  void sort_dims();
+
+  /// About how many elements a box of iterations touches.
+  double footprint(const Extents& box) const;
+};
+
+/// How the reads of one tensor move along each of its axes: what region inference will find, as a function of the box.
+struct Reach {
+  struct Along {
+    std::vector<double> slopes;  ///< for each dimension
+    double spread = 0;           ///< what the reads span within one iteration
+    int64_t extent;
+    int tie = -1;  ///< the dimension that is this index in every read
+  };
+
+  int stage;
+  std::vector<Along> axes;
+
+  /// Widens `region` to what a box of iterations reads.
+  void cover(const Extents& box, Extents& region) const;
+};
+
+struct View {
+  int stage;
+  std::vector<Dim> dims;
+  std::vector<Walk> reads;
+  std::vector<Reach> reaches;
+  Walk write;
+  double operations;  ///< vector operations for one term or element, the combining included
+  bool is_reduction;
+  int element_bytes;      ///< of the arithmetic
+  int accumulator_bytes;  ///< of all components
+
+  Extents extents() const;
+  double elements() const;
+  double terms() const;  ///< of one element
+
+  /// Whether every walk treats the two as one longer dimension, and no condition tells them apart.
+  bool can_merge(size_t outer, size_t inner) const;
+};
+
+View view_of(const Graph& graph, int id);
+
+/// The number that stands for an extent in the cost model.
+int64_t estimate(const Expr& extent);
+
+/// The elements of a stage, estimated.
+double size_of(const StageState& stage);
+
+/// The arithmetic of a formula, leaving out that of indices. Arms of a `select` on indices count for their mean.
+double count_operations(const Formula& formula);
+
+/// The divisors by which a formula cuts an axis into digits, greatest first: {49, 7} for i / 49, i / 7 % 7 and i % 7.
+std::vector<int64_t> digit_divisors(const Formula& formula, const Axis& axis);
+
+inline double volume(const Extents& extents) {
+  double product = 1;
+  for (const int64_t extent : extents) product *= static_cast<double>(extent);
+  return product;
+}
+
+}  // namespace weft::rules
