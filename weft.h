@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/compiler/export.h>
 #include <weft/compiler/kernel.h>
 #include <weft/compiler/lower.h>
 #include <weft/ir/expr.h>

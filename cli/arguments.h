@@ -17,6 +17,7 @@ struct Arguments {
   std::string target = "native";
   int threads = 0;
   bool inexact = true;
+  bool perf_map = false;
 
   std::string output;
   std::string engine = "jit";
@@ -26,6 +27,10 @@ struct Arguments {
   bool profile = false;
   bool verify = false;
   double seconds = 0.3;
+
+  std::string name;
+  bool shared = false;
+  std::string linker = "cc";
 };
 
 }  // namespace weft::cli

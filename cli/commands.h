@@ -8,5 +8,6 @@ namespace weft::cli {
 void run(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void show(const Arguments& arguments);
+void export_case(const Arguments& arguments);
 
 }  // namespace weft::cli

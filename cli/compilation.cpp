@@ -15,7 +15,7 @@ Kernel compile_to_run(const Schedule& schedule, const Workload& workload, const 
     fail("this machine cannot run code for '{}'; choose another --target, or see the code with `weft show`",
          arguments.target);
   }
-  return compile(schedule, workload.inputs, {.target = target});
+  return compile(schedule, workload.inputs, {.target = target, .perf_map = arguments.perf_map});
 }
 
 Call bind_parameters(const Kernel& kernel, const std::vector<Buffer>& buffers) {

@@ -85,6 +85,7 @@ void add_bench(CLI::App& app, Arguments& arguments) {
   command.add_flag("--speedup", arguments.speedup, "Also time the unscheduled loops");
   command.add_flag("--verify", arguments.verify, "Check even a large model against the interpreter");
   command.add_flag("--profile", arguments.profile, "Also time each root stage and each compiler pass");
+  command.add_flag("--perf-map", arguments.perf_map, "Name the kernels for perf, in /tmp/perf-PID.map");
 }
 
 void add_show(CLI::App& app, Arguments& arguments) {
@@ -95,6 +96,15 @@ void add_show(CLI::App& app, Arguments& arguments) {
   command.add_option("--stage", arguments.stage, "What to print")->required()->check(CLI::IsMember(stages));
 }
 
+void add_export(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      add_command(app, "export", "Write one case as an object file with a C header", export_case, arguments);
+  command.add_option("-o,--output", arguments.output, "Write PREFIX.o and PREFIX.h")->required()->option_text("PREFIX");
+  command.add_option("--name", arguments.name, "The start of the C names (default: the last part of PREFIX)");
+  command.add_flag("--shared", arguments.shared, "Also link PREFIX.so");
+  command.add_option("--linker", arguments.linker, "The C compiler that links it (default: cc)")->needs("--shared");
+}
+
 int execute(int count, char** words) {
   CLI::App app("A tensor-expression compiler: from formulas to verified machine code.", "weft");
   app.set_version_flag("--version", "weft " WEFT_VERSION);
@@ -103,6 +113,7 @@ int execute(int count, char** words) {
   add_run(app, arguments);
   add_bench(app, arguments);
   add_show(app, arguments);
+  add_export(app, arguments);
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {

@@ -44,6 +44,7 @@ void initialize_llvm() {
     LLVMInitializeAllTargets();
     LLVMInitializeAllTargetMCs();
     LLVMInitializeAllAsmPrinters();
+    LLVMInitializeAllAsmParsers();  // for the inline assembly that checks the CPU
   });
 }
 

@@ -5,20 +5,18 @@
 #include <string>
 #include <vector>
 
+#include "support/process.h"
 #include "support/temporary_directory.h"
 
 namespace weft::testing {
 
-struct Outcome {
-  int status;  ///< negative for a signal
-  std::string out;
-  std::string err;
-};
-
 /// Runs the built command as a user would.
 class Command : public ::testing::Test {
  protected:
-  Outcome weft(std::vector<std::string> arguments) const;
+  static Outcome weft(std::vector<std::string> arguments) {
+    arguments.insert(arguments.begin(), WEFT_COMMAND);
+    return run_program(arguments);
+  }
 
   TemporaryDirectory folder;
 };

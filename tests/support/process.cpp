@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "support/process.h"
 
 #include <weft/runtime/files.h>
 
@@ -9,21 +9,23 @@
 
 #include <system_error>
 
+#include "support/temporary_directory.h"
+
 namespace weft::testing {
 
-Outcome Command::weft(std::vector<std::string> arguments) const {
-  arguments.insert(arguments.begin(), WEFT_COMMAND);
+Outcome run_program(std::vector<std::string> arguments) {
   std::vector<char*> words;
   for (std::string& argument : arguments) words.push_back(argument.data());
   words.push_back(nullptr);
 
+  const TemporaryDirectory folder;
   const std::string out = folder.write("stdout", ""), err = folder.write("stderr", "");
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, out.c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(), O_WRONLY, 0);
   pid_t child = 0;
-  const int error = posix_spawn(&child, words[0], &actions, nullptr, words.data(), environ);
+  const int error = posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw std::system_error(error, std::generic_category(), words[0]);
 

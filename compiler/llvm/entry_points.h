@@ -1,0 +1,15 @@
+#pragma once
+
+#include <weft/compiler/c_interface.h>
+#include <weft/compiler/program.h>
+#include <weft/runtime/target.h>
+
+#include <string>
+
+namespace weft {
+
+/// An object file whose only global symbols are the interface's functions. They do what `Kernel` and `Executable` do
+/// for the JIT.
+std::string generate_exported_object(const Program& program, const CInterface& interface, const Target& target);
+
+}  // namespace weft

@@ -1,0 +1,203 @@
+// Exported kernels as they are deployed: in C programs, natively and under emulation.
+
+#include <weft/runtime/files.h>
+#include <weft/weft.h>
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <filesystem>
+
+#include "support/errors.h"
+#include "support/process.h"
+#include "support/temporary_directory.h"
+#include "support/values.h"
+
+namespace weft::testing {
+namespace {
+
+bool is_installed(const std::string& program) { return run_program({"sh", "-c", "command -v " + program}).status == 0; }
+
+/// An operator of float32 tensors, whose first input is the one that is not a parameter.
+struct Layer {
+  std::vector<Tensor> inputs;
+  Tensor output;
+
+  /// Small integers, on which every schedule and CPU must agree exactly.
+  std::vector<Buffer> data() const {
+    std::vector<Buffer> buffers;
+    for (const Tensor& input : inputs)
+      buffers.push_back(
+          Buffer::of(f32, input.extents(), values_of(random_buffer(i32, input.extents(), buffers.size()))));
+    return buffers;
+  }
+
+  Schedule schedule(const Target& target) const {
+    return auto_schedule({output}, {.target = target, .inexact = false});
+  }
+};
+
+Layer convolution() {
+  Tensor x = placeholder("x", f32, {1, 5, 9, 11}), w = parameter("w", f32, {19, 5, 3, 3}),
+         b = parameter("b", f32, {19});
+  return {{x, w, b}, conv(x, w, b, {.pads = {1, 1, 1, 1}})};
+}
+
+Layer transposed_convolution() {
+  Tensor x = placeholder("x", f32, {1, 6, 5, 7}), w = parameter("w", f32, {6, 9, 4, 4});
+  return {{x, w}, conv_transpose(x, w, {.strides = {2, 2}, .pads = {1, 1, 1, 1}})};
+}
+
+Layer pooling() {
+  Tensor x = placeholder("x", f32, {1, 3, 13, 21});
+  return {{x}, max_pool(x, {.kernel_shape = {3, 3}, .strides = {2, 2}, .pads = {1, 1, 1, 1}})};
+}
+
+std::string c_tensor(const std::string& name, const Buffer& buffer) {
+  std::string shape, values;
+  for (const int64_t extent : buffer.shape()) shape += fmt::format("{},", extent);
+  for (const double value : values_of(buffer)) values += fmt::format("{},", value);
+  return fmt::format(
+      "static float {0}_data[] = {{{1}}};\nstatic int64_t {0}_shape[] = {{{2}}};\n"
+      "static DLTensor {0} = {{{0}_data, {{kDLCPU, 0}}, {3}, {{kDLFloat, 32, 1}}, {0}_shape, NULL, 0}};\n",
+      name, values, shape, buffer.rank());
+}
+
+class CProgram : public ::testing::Test {
+ protected:
+  /// Builds `program`, which writes the layer's output to standard output, or its error to standard error.
+  void build(const Layer& layer, const Target& target, std::vector<std::string> compiler = {"cc"}) {
+    export_kernel(layer.schedule(target), layer.inputs, folder / "layer", {.target = target});
+    const std::vector<Buffer> data = layer.data();
+    std::string tensors = c_tensor("x", data[0]) + c_tensor("y", Buffer(f32, layer.output.extents())), parameters;
+    for (size_t i = 1; i < data.size(); ++i) {
+      tensors += c_tensor(fmt::format("p{}", i), data[i]);
+      parameters += fmt::format("&p{}, ", i);
+    }
+    const std::string source = folder.write("main.c", fmt::format(R"(#include <stdio.h>
+#include "layer.h"
+{}
+int main(void) {{
+  layer_kernel* kernel;
+  weft_error error;
+  int status = layer_bind(&kernel, {}NULL, &error);
+  if (status == WEFT_OK) status = layer_run(kernel, &x, &y, NULL, &error);
+  if (status == WEFT_OK) fwrite(y_data, sizeof y_data, 1, stdout);
+  if (status != WEFT_OK) fputs(error.message, stderr);
+  layer_free(kernel);
+  return status;
+}})",
+                                                                  tensors, parameters));
+    compiler.insert(compiler.end(),
+                    {"-std=c99", "-Wall", "-Werror", "-pedantic", source, folder / "layer.o", "-o", program});
+    const Outcome built = run_program(compiler);
+    ASSERT_EQ(built.status, 0) << built.err;
+  }
+
+  static void expect_output(const Outcome& outcome, const Buffer& expected) {
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+    ASSERT_EQ(std::ssize(outcome.out), expected.bytes());
+    const Buffer result(f32, expected.shape());
+    std::memcpy(result.data(), outcome.out.data(), outcome.out.size());
+    EXPECT_EQ(values_of(result), values_of(expected));
+  }
+
+  static void expect_interpreters_output(const Outcome& outcome, const Layer& layer) {
+    expect_output(outcome, interpret({layer.output}, layer.inputs, layer.data())[0]);
+  }
+
+  TemporaryDirectory folder;
+  std::string program = folder / "program";
+};
+
+TEST_F(CProgram, GetsTheJitsResultWithOnlyTheCLibrary) {
+  const Layer layer = convolution();
+  build(layer, Target::host());
+  const Outcome outcome = run_program({program});
+  expect_output(outcome, compile(layer.schedule(Target::host()), layer.inputs).run(layer.data())[0]);
+  expect_interpreters_output(outcome, layer);
+
+  const std::string libraries = run_program({"ldd", program}).out;
+  EXPECT_TRUE(contains(libraries, {"libc.so"}));
+  for (const char* name : {"libLLVM", "libweft", "libstdc++", "libtbb"}) EXPECT_FALSE(contains(libraries, {name}));
+}
+
+TEST_F(CProgram, RunsOnAArch64WithNeon) {
+  if (!is_installed("aarch64-linux-gnu-gcc") || !is_installed("qemu-aarch64"))
+    GTEST_SKIP() << "needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user";
+  for (const Layer& layer : {convolution(), transposed_convolution(), pooling()}) {
+    SCOPED_TRACE(layer.output.name());
+    build(layer, target_named("cortex-a53"), {"aarch64-linux-gnu-gcc", "-static"});
+    expect_interpreters_output(run_program({"qemu-aarch64", "-cpu", "cortex-a53", program}), layer);
+  }
+}
+
+TEST_F(CProgram, NamesTheFeaturesThatAnAArch64CpuLacks) {
+  if (!is_installed("aarch64-linux-gnu-gcc") || !is_installed("qemu-aarch64"))
+    GTEST_SKIP() << "needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user";
+  const Layer layer = pooling();
+  build(layer, target_named("neoverse-n1"), {"aarch64-linux-gnu-gcc", "-static"});
+  const Outcome outcome = run_program({"qemu-aarch64", "-cpu", "cortex-a53", program});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_EQ(outcome.err, "this machine cannot run code for 'neoverse-n1': it lacks lse fullfp16 rdm dotprod");
+  expect_interpreters_output(run_program({"qemu-aarch64", "-cpu", "max", program}), layer);
+}
+
+#ifdef __x86_64__
+TEST_F(CProgram, NamesTheFeaturesThatAnX86CpuLacks) {
+  if (!is_installed("qemu-x86_64")) GTEST_SKIP() << "needs qemu-user";
+  const Layer layer = convolution();
+  build(layer, target_named("haswell"));
+  // The emulator traps on instructions that its CPU lacks, so this also shows that the check uses none.
+  Outcome outcome = run_program({"qemu-x86_64", "-cpu", "Opteron_G1", program});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_TRUE(contains(outcome.err, {"cannot run code for 'haswell': it lacks", " ssse3 ", " fma ", " avx2 "}));
+
+  outcome = run_program({"qemu-x86_64", "-cpu", "Haswell,-bmi2", program});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_TRUE(outcome.err.ends_with("it lacks bmi2")) << outcome.err;
+
+  build(layer, target_named("x86-64"));
+  expect_interpreters_output(run_program({"qemu-x86_64", "-cpu", "Opteron_G1", program}), layer);
+}
+#endif
+
+TEST_F(CProgram, LinksSeveralKernelsWhateverTheirNames) {
+  const Expr n = size_var("n */\n#error \\");
+  const Tensor a = placeholder("int", f32, {n}), b = placeholder("int!", f32, {n});
+  const Tensor y = compute("größe", {n}, [&](Expr i) { return a(i) + b(i); });
+  export_kernel(Schedule({y}), {a, b}, folder / "3x3 conv.v2");
+  export_kernel(Schedule({y}), {a, b}, folder / "other", {.name = "__a-b__"});
+  EXPECT_TRUE(contains(read_file(folder / "other.h"), {"in_int,", "in_int_2,", "out_gr_e,"}));
+  const std::string source = folder.write("main.c", R"(#include "3x3 conv.v2.h"
+#include "other.h"
+int main(void) {
+  weft_3x3_conv_v2_kernel* first;
+  a_b_kernel* second;
+  return weft_3x3_conv_v2_bind(&first, NULL, NULL) + a_b_bind(&second, NULL, NULL);
+})");
+  for (const char* compiler : {"cc", "c++"}) {
+    const Outcome built = run_program(
+        {compiler, "-Wall", "-Werror", source, folder / "3x3 conv.v2.o", folder / "other.o", "-o", program});
+    ASSERT_EQ(built.status, 0) << built.err;
+    EXPECT_EQ(run_program({program}).status, 0);
+  }
+}
+
+TEST_F(CProgram, AFailedExportLeavesNoFile) {
+  const Layer layer = pooling();
+  const auto exporting = [&](const std::string& prefix, const ExportOptions& options) {
+    return [=] { export_kernel(Schedule({layer.output}), layer.inputs, prefix, options); };
+  };
+  EXPECT_TRUE(fails_with(exporting(folder / "", {}), {"must end in a name"}));
+  EXPECT_TRUE(fails_with(exporting(folder / "k", {.shared = true, .linker = folder / "absent"}),
+                         {"cannot run the linker", "absent", "No such file"}));
+  EXPECT_TRUE(fails_with(exporting(folder / "k", {.shared = true, .linker = "false"}), {"the linker 'false' failed"}));
+  EXPECT_TRUE(fails_with(exporting(folder / "k", {.parameters = {Buffer(f32, {1})}}), {"expected 0 parameters"}));
+  EXPECT_TRUE(fails_with(exporting(folder / "k", {.target = target_named("apple-m1", "arm64-apple-darwin")}),
+                         {"cannot export for", "Linux"}));
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+}
+
+}  // namespace
+}  // namespace weft::testing

@@ -1,0 +1,200 @@
+// The functions of an exported kernel, called through its shared library.
+
+#include <weft/weft.h>
+
+#include <dlfcn.h>
+#include <dlpack/dlpack.h>
+
+#include <array>
+#include <atomic>
+#include <thread>
+
+#include "support/errors.h"
+#include "support/temporary_directory.h"
+#include "support/values.h"
+
+namespace weft::testing {
+namespace {
+
+constexpr int ok = 0, bad_argument = 2, out_of_memory = 3, out_of_range = 4;
+
+class Exported : public ::testing::Test {
+ protected:
+  void TearDown() override {
+    if (library != nullptr) {
+      reinterpret_cast<void (*)(void*)>(dlsym(library, "k_free"))(kernel);
+      dlclose(library);
+    }
+    for (DLManagedTensor* tensor : lent) tensor->deleter(tensor);
+  }
+
+  void load(const Schedule& schedule, const std::vector<Tensor>& inputs, const std::vector<Buffer>& stored = {}) {
+    export_kernel(schedule, inputs, folder / "k", {.parameters = stored, .shared = true});
+    library = dlopen((folder / "k.so").c_str(), RTLD_NOW);
+    ASSERT_NE(library, nullptr) << dlerror();
+  }
+
+  template <class... Pointers>
+  int call(const char* name, Pointers... pointers) const {
+    return reinterpret_cast<int (*)(Pointers...)>(dlsym(library, name))(pointers...);
+  }
+
+  template <class... Tensors>
+  int bind(Tensors... tensors) {
+    return call("k_bind", &kernel, tensors..., pool, message.data());
+  }
+
+  template <class... Tensors>
+  int run(Tensors... tensors) {
+    return call("k_run", kernel, tensors..., pool, message.data());
+  }
+
+  DLTensor* lend(const Buffer& buffer) { return &lent.emplace_back(to_dlpack(buffer))->dl_tensor; }
+
+  ::testing::AssertionResult failed(int status, int expected, std::initializer_list<std::string_view> parts) const {
+    if (status != expected)
+      return ::testing::AssertionFailure() << "the status is " << status << ": " << message.data();
+    return contains(message.data(), parts);
+  }
+
+  TemporaryDirectory folder;
+  void* library = nullptr;
+  void* kernel = nullptr;
+  const ThreadPool* pool = nullptr;
+  std::array<char, 512> message = {};
+  std::vector<DLManagedTensor*> lent;
+};
+
+/// Has a size variable, a table, a stage that runs at bind, a parameter that runs read, and scratch of both kinds.
+struct Network {
+  Expr n = size_var("n");
+  Tensor x = placeholder("x", f32, {n, 2}), w = parameter("w", f32, {2}), b = parameter("b", f32, {});
+  Tensor signs = constant("signs", Buffer::of(f32, {2}, {1, -1}));
+  Tensor doubled = compute("doubled", {2}, [&](Expr j) { return w(j) * 2; });
+  Tensor packed = compute("packed", {2}, [&](Expr j) { return doubled(j) + 1; });
+  Tensor scaled = compute("scaled", {n, 2}, [&](Expr i, Expr j) { return x(i, j) * packed(j) * signs(j); });
+  Tensor shifted = compute("shifted", {n, 2}, [&](Expr i, Expr j) { return scaled(i, j) + b(); });
+  Tensor y = compute("y", {2, n}, [&](Expr j, Expr i) { return shifted(i, j); });
+  std::vector<Buffer> parameters = {Buffer::of(f32, {2}, {1, 2}), Buffer::scalar(100.0F)};
+
+  Schedule schedule() const {
+    Schedule result({y});
+    const Axis j = result[y].axes()[0];
+    result[shifted].compute_at(result[y].parallel(j), j);
+    return result;
+  }
+
+  static Values expected(const Buffer& x) {
+    Values values;
+    for (int64_t i = 0; i < x.shape()[0]; ++i) values.push_back(100 + 3 * x.get(2 * i));
+    for (int64_t i = 0; i < x.shape()[0]; ++i) values.push_back(100 - 5 * x.get(2 * i + 1));
+    return values;
+  }
+
+  static Buffer rows(int64_t count) {
+    return Buffer::of(f32, {count, 2}, values_of(random_buffer(i32, {count, 2}, count)));
+  }
+};
+
+TEST_F(Exported, ServesEverySizeAndOutlivesItsParameters) {
+  const Network net;
+  load(net.schedule(), {net.w, net.x, net.b});
+  ASSERT_EQ(bind(lend(net.parameters[0]), lend(net.parameters[1])), ok) << message.data();
+  for (const Buffer& parameter : net.parameters) parameter.set(0, -7);
+  for (const int64_t count : {3, 5000, 0, 1}) {
+    const Buffer x = Network::rows(count), y(f32, {2, count});
+    ASSERT_EQ(run(lend(x), lend(y)), ok) << message.data();
+    EXPECT_EQ(values_of(y), Network::expected(x));
+  }
+}
+
+TEST_F(Exported, RunsOnTheHostsPoolAndFromManyThreads) {
+  const Network net;
+  load(net.schedule(), {net.x, net.w, net.b}, net.parameters);
+  std::atomic<int> loops = 0;
+  const auto thread_each = [](const ThreadPool* self, int64_t count, ThreadPool::Task task, void* closure) {
+    ++*static_cast<std::atomic<int>*>(self->context);
+    std::vector<std::jthread> threads;
+    for (int32_t i = 0; i < count; ++i) threads.emplace_back(task, closure, i, i + 1, i);
+  };
+  const ThreadPool hosts{thread_each, &loops, 2};
+  ASSERT_EQ(bind(), ok) << message.data();
+  std::vector<std::jthread> callers;
+  for (int count = 1000; count < 1008; ++count) {
+    const Buffer x = Network::rows(count), y(f32, {2, count});
+    callers.emplace_back([&, x, y, in = lend(x), out = lend(y)] {
+      for (int i = 0; i < 10; ++i) {
+        EXPECT_EQ(call("k_run", kernel, in, out, &hosts, static_cast<char*>(nullptr)), ok);
+        EXPECT_EQ(values_of(y), Network::expected(x));
+      }
+    });
+  }
+  callers.clear();
+  EXPECT_EQ(loops, 80);
+}
+
+TEST_F(Exported, RefusesArgumentsThatDoNotFit) {
+  const Network net;
+  load(net.schedule(), {net.x, net.w, net.b});
+  DLTensor *x = lend(Network::rows(3)), *y = lend(Buffer(f32, {2, 3}));
+  const auto refused = [&](int status, std::string_view text) { return failed(status, bad_argument, {text}); };
+  EXPECT_TRUE(refused(bind(lend(Buffer(f32, {3})), lend(net.parameters[1])),
+                      "parameter 'w' must have the shape [2], but its axis 0 has 3 elements, not 2"));
+  EXPECT_TRUE(refused(run(x, y), "call k_bind first"));
+  ASSERT_EQ(bind(lend(net.parameters[0]), lend(net.parameters[1])), ok);
+
+  const auto changed = [&](const std::function<void(DLTensor&)>& change) {
+    DLTensor copy = *x;
+    change(copy);
+    return run(&copy, y);
+  };
+  std::array<int64_t, 2> negative = {-3, 2}, huge = {int64_t{1} << 62, 2}, column_major = {1, 3};
+  EXPECT_TRUE(refused(run(x, static_cast<DLTensor*>(nullptr)), "output 'y' is a null pointer"));
+  EXPECT_TRUE(refused(run(lend(Buffer(i64, {3, 2})), y), "must be float32, but has DLPack's type code 0 with 64 bits"));
+  EXPECT_TRUE(refused(run(lend(Buffer(f32, {6})), y), "input 'x' must have the shape [n, 2], but has 1 axes"));
+  EXPECT_TRUE(refused(run(x, lend(Buffer(f32, {2, 4}))), "[2, n], but its axis 1 has 4 elements, not 3"));
+  EXPECT_TRUE(refused(changed([](DLTensor& t) { t.device.device_type = kDLCUDA; }), "is on device type 2"));
+  EXPECT_TRUE(refused(changed([](DLTensor& t) { t.shape = nullptr; }), "null pointer for its shape"));
+  EXPECT_TRUE(refused(changed([](DLTensor& t) { t.data = nullptr; }), "null pointer for its data"));
+  EXPECT_TRUE(refused(changed([](DLTensor& t) { t.byte_offset = 2; }), "not aligned to the 4 bytes"));
+  EXPECT_TRUE(refused(changed([&](DLTensor& t) { t.shape = negative.data(); }), "negative extent -3"));
+  EXPECT_TRUE(refused(changed([&](DLTensor& t) { t.shape = huge.data(); }), "more elements than the limit"));
+  EXPECT_TRUE(
+      refused(changed([&](DLTensor& t) { t.strides = column_major.data(); }), "axis 1 has the stride 3, not 1"));
+  EXPECT_TRUE(refused(changed([&](DLTensor& t) { t.data = y->data; }), "output 'y' overlaps input 'x'"));
+  EXPECT_EQ(changed([](DLTensor& t) { t.strides = nullptr; }), ok);
+  EXPECT_EQ(call("k_run", kernel, y, y, pool, static_cast<char*>(nullptr)), bad_argument);
+  const ThreadPool empty;
+  pool = &empty;
+  EXPECT_TRUE(refused(run(x, y), "a thread pool needs a parallel_for function"));
+}
+
+TEST_F(Exported, ReportsAReadOutOfRangeAndKeepsNamesAsText) {
+  const Tensor table = parameter("100%s%n", f32, {size_var("rows")}), ids = placeholder("ids", i32, {2});
+  const Tensor y = compute("y", {2}, [&](Expr i) { return table(ids(i)); });
+  load(Schedule({y}), {table, ids});
+  EXPECT_TRUE(failed(bind(lend(Buffer(f64, {3}))), bad_argument, {"parameter '100%s%n' must be float32"}));
+  ASSERT_EQ(bind(lend(Buffer::of(f32, {3}, {5, 6, 7}))), ok);
+  const Buffer result(f32, {2});
+  EXPECT_TRUE(failed(run(lend(Buffer::of(i32, {2}, {0, 31})), lend(result)), out_of_range, {"100%s%n", " 31"}));
+  ASSERT_EQ(run(lend(Buffer::of(i32, {2}, {2, 0})), lend(result)), ok);
+  EXPECT_EQ(values_of(result), (Values{7, 5}));
+}
+
+TEST_F(Exported, RefusesSizesThatNoStageCouldHave) {
+  const Expr n = size_var("n");
+  const Tensor x = placeholder("x", f64, {n});
+  const Tensor cube = compute("cube", {n - 2, n, n}, [&](Expr i, Expr j, Expr k) { return x(i) + x(j) + x(k); });
+  const Axis i = reduce_axis("i", n - 2), j = reduce_axis("j", n), k = reduce_axis("k", n);
+  load(Schedule({compute("y", {}, [&] { return sum(cube(i, j, k), {i, j, k}); })}), {x});
+  ASSERT_EQ(bind(), ok);
+  const Buffer y(f64, {});
+  EXPECT_TRUE(failed(run(lend(Buffer(f64, {1})), lend(y)), bad_argument, {"'cube' would have the negative extent -1"}));
+  EXPECT_TRUE(failed(run(lend(Buffer(f64, {50000})), lend(y)), bad_argument, {"'cube' would have more elements"}));
+  EXPECT_TRUE(failed(run(lend(Buffer(f64, {40000})), lend(y)), out_of_memory, {"out of memory: cannot allocate"}));
+  ASSERT_EQ(run(lend(Buffer::of(f64, {3}, {1, 1, 1})), lend(y)), ok);
+  EXPECT_EQ(y.get(0), 27);
+}
+
+}  // namespace
+}  // namespace weft::testing
