@@ -4,6 +4,7 @@ project(weft VERSION 0.1.0 DESCRIPTION "A tensor-expression compiler for C++" LA
 
 option(WEFT_BUILD_COMMAND "Build the weft command" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_INSTALL "Make the rules that install weft" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_WERROR "Treat warnings in weft's own code as errors" OFF)
 option(WEFT_CCACHE "Compile through ccache if it is installed" OFF)
 
@@ -40,13 +41,21 @@ endfunction()
 weft_add_layer(runtime TBB::tbb dlpack::dlpack Threads::Threads)
 weft_add_layer(ir)
 weft_add_layer(schedules)
-weft_add_layer(compiler weft_llvm)
+weft_add_layer(compiler weft_llvm dlpack::dlpack)
 weft_add_layer(ops)
 weft_add_layer(tuner Threads::Threads)
 
-add_subdirectory(interop)
+if(PROJECT_IS_TOP_LEVEL OR WEFT_INSTALL)
+  add_subdirectory(interop)
+else()
+  add_subdirectory(interop EXCLUDE_FROM_ALL)  # another project builds only the components that it links
+endif()
 if(WEFT_BUILD_COMMAND)
   add_subdirectory(cli)
+endif()
+
+if(WEFT_INSTALL)
+  include(cmake/install.cmake)
 endif()
 
 if(WEFT_BUILD_TESTS)
