@@ -106,7 +106,11 @@ class Importer {
     } catch (const InternalError&) {
       throw;
     } catch (const Error& error) {
-      problems_.push_back(place + ": " + error.what());
+      // The operator library begins its errors with the operator's name, with which a node's place ends.
+      std::string_view cause = error.what();
+      const size_t colon = cause.find(": ");
+      if (place.ends_with(fmt::format("({})", cause.substr(0, colon)))) cause.remove_prefix(colon + 2);
+      problems_.push_back(fmt::format("{}: {}", place, cause));
     }
   }
 

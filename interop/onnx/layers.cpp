@@ -116,8 +116,8 @@ std::vector<size_t> axes_from(size_t first, const Tensor& x) {
 
 Expr wide_sum(const Expr& x, Axes axes) { return sum(widen(x), axes); }
 Expr wide_product(const Expr& x, Axes axes) { return product(widen(x), axes); }
-Expr least(const Expr& x, Axes axes) { return minimum(x, axes); }
-Expr greatest(const Expr& x, Axes axes) { return maximum(x, axes); }
+Expr least(const Expr& x, Axes axes) { return x.type() == boolean ? minimum(cast(u8, x), axes) : minimum(x, axes); }
+Expr greatest(const Expr& x, Axes axes) { return x.type() == boolean ? maximum(cast(u8, x), axes) : maximum(x, axes); }
 Expr euclidean_norm(const Expr& x, Axes axes) { return sqrt(sum(widen(x) * widen(x), axes)); }
 
 Expr wide_mean(const Expr& x, Axes axes) {

@@ -1,4 +1,5 @@
 #include <weft/interop/onnx/node.h>
+#include <weft/ir/reduction.h>
 #include <weft/ops/operands.h>
 #include <weft/runtime/fail.h>
 
@@ -135,6 +136,25 @@ Expr look_up(const std::string& name, const std::vector<double>& table, const Re
   return clamp(constant(name + ".index", Buffer::of(i64, {axis.output}, table))(at), 0, last);
 }
 
+/// Antialiased shrinking widens the linear filter by the inverse of the scale. Row `i` holds output `i`'s weights, for
+/// the elements from `radius` before `indices[i]` on.
+Buffer filter_weights(const Node& n, const ResizedAxis& axis, const std::vector<double>& indices, int64_t radius,
+                      DType type) {
+  const int64_t taps = 2 * radius + 2;
+  std::vector<double> weights;
+  for (int64_t i = 0; i < axis.output; ++i) {
+    const double centre = coordinate(coordinate_mode(n), axis, static_cast<double>(i));
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const double at = indices[i] + static_cast<double>(tap - radius);
+      const bool excluded = n.flag("exclude_outside") && (at < 0 || at >= static_cast<double>(axis.input));
+      weights.push_back(excluded ? 0 : std::max(0.0, 1 - std::abs(at - centre) * axis.numerator / axis.denominator));
+    }
+    const double total = std::reduce(weights.end() - taps, weights.end());
+    std::for_each(weights.end() - taps, weights.end(), [&](double& weight) { weight /= total; });
+  }
+  return Buffer::of(type, {axis.output, taps}, weights);
+}
+
 Tensor resize_axis(const Node& n, const std::string& name, const Tensor& x, const ResizedAxis& axis, DType type) {
   const bool linear = n.text("mode", "nearest") != "nearest";
   const std::string mode = coordinate_mode(n);
@@ -160,7 +180,14 @@ Tensor resize_axis(const Node& n, const std::string& name, const Tensor& x, cons
     Indices source = at;
     source[axis.axis] = look_up(name, indices, axis, i);
     Expr value = x(source);
-    if (linear) {
+    if (linear && n.flag("antialias") && axis.numerator < axis.denominator && axis.output > 0) {
+      const int64_t radius = checked_length(std::ceil(axis.denominator / axis.numerator), axis);
+      checked_length(static_cast<double>(axis.input), axis);
+      const Tensor weights = constant(name + ".filter", filter_weights(n, axis, indices, radius, sum_type(x.type())));
+      const Axis tap = reduce_axis("tap", weights.shape()[1]);
+      source[axis.axis] = clamp(source[axis.axis] + tap - radius, 0, axis.input - 1);
+      value = sum(widen(x(source)) * weights(i, tap), {tap});
+    } else if (linear) {
       source[axis.axis] = min(source[axis.axis] + 1, axis.input - 1);
       const Expr share = constant(name + ".fraction", Buffer::of(sum_type(x.type()), {axis.output}, fractions))(i);
       value = widen(value) * (1 - share) + widen(x(source)) * share;
@@ -196,11 +223,11 @@ std::vector<Converter> resize_converters() {
   constexpr std::string_view coordinates =
       "coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|"
       "tf_half_pixel_for_nn|tf_crop_and_resize";
-  // `cubic_coeff_a` and `exclude_outside` change nothing in these modes.
+  // `cubic_coeff_a` changes nothing in these modes.
   return {
       {"Resize",
        4,
-       {"antialias=0", "axes", coordinates, "cubic_coeff_a", "exclude_outside", "extrapolation_value",
+       {"antialias", "axes", coordinates, "cubic_coeff_a", "exclude_outside", "extrapolation_value",
         "keep_aspect_ratio_policy=stretch|not_larger|not_smaller", "mode=nearest|linear",
         "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil"},
        convert_resize},

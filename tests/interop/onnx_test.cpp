@@ -131,6 +131,13 @@ TEST_F(Onnx, FormsThatDebiansCasesPredate) {
   EXPECT_TRUE(matches(result(R"(<float[2] s = {1, 0.5}> {
       y = Resize<mode = "linear", coordinate_transformation_mode = "half_pixel_symmetric">(x, , s) })"),
                       row({2, 4})));
+  // One output at position 2, under weights 1 - |distance|/5 with the edge repeated or left out.
+  const std::string squares = R"(<int64[2] n = {1, 1}> { q = Mul(x, x) y = Resize<mode = "linear", antialias = 1)";
+  EXPECT_TRUE(
+      matches(result(squares + ">(q, , , n) }"), row({(6 * 1 + 4 * 4 + 5 * 9 + 4 * 16 + 6 * 25) / 25.0}), 1e-6));
+  EXPECT_TRUE(matches(result(squares + ", exclude_outside = 1>(q, , , n) }"),
+                      row({(3 * 1 + 4 * 4 + 5 * 9 + 4 * 16 + 3 * 25) / 19.0}), 1e-6));
+  EXPECT_TRUE(matches(result("<float t = {4}> { a = Greater(x, t) b = ReduceMax(a) y = Cast<to = 1>(b) }"), row({1})));
   EXPECT_TRUE(matches(result("{ y = Gelu(x) }"), row({0.841345, 1.954500, 2.995950, 3.999873, 4.999999}), 1e-5));
   EXPECT_TRUE(matches(result(R"({ y = Gelu<approximate = "tanh">(x) })"),
                       row({0.841192, 1.954598, 2.996363, 3.999930, 5}), 1e-5));
@@ -190,7 +197,7 @@ TEST_F(Onnx, ExternalDataComesOnlyFromTheModelsFolder) {
 TEST_F(Onnx, OneMessageListsEverythingUnsupported) {
   auto model = parse(R"((float[1, 1, 2] x, string[1] words, int32[1, 1, 2] whole) => (float[?] y) {
     a = LSTM(x)
-    b = Resize<mode = "cubic", antialias = 1>(a)
+    b = Resize<mode = "cubic", nearest_mode = "up">(a)
     c = Relu<leak = 1>(b)
     d = Identity(words)
     e = Cast<to = 17>(c)
@@ -199,9 +206,9 @@ TEST_F(Onnx, OneMessageListsEverythingUnsupported) {
   })");
   model.mutable_graph()->mutable_node(0)->set_name("memory");
   EXPECT_TRUE(refuses(model, {"node 'memory' (LSTM): the operator is not supported", "node 1 (Resize): mode cubic",
-                              "node 1 (Resize): antialias 1", "node 2 (Relu): attribute 'leak'",
+                              "node 1 (Resize): nearest_mode up", "node 2 (Relu): attribute 'leak'",
                               "node 3 (Identity): type STRING of 'words'", "node 4 (Cast): type FLOAT8E4M3FN",
-                              "node 5 (Conv)", "floats, not int32", "node 6 (com.example.Relu)"}));
+                              "node 5 (Conv): the input", "floats, not int32", "node 6 (com.example.Relu)"}));
 }
 
 TEST_F(Onnx, InconsistentModelsNameTheCause) {
