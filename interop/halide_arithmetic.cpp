@@ -150,7 +150,7 @@ class Floats {
 
   /// From float32. Where Halide 14 emulates the conversion, it turns NaN into infinity.
   Value to_half(Type type, const Value& value) const {
-    const Value rounded = guard(Halide::cast(type, value));
+    Value rounded = guard(Halide::cast(type, value));
     if (!strict_) return rounded;
     return Halide::reinterpret(type, Halide::select(is_nan(value), Value(uint16_t{0x7FFF}), bits_of(rounded)));
   }

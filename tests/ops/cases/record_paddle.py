@@ -9,12 +9,13 @@ import sys
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import paddle
 
 Case = dict[str, Any]
 
 
-def run(case: Case) -> np.ndarray:
+def run(case: Case) -> npt.NDArray[Any]:
     attrs = case["attrs"]
     x, w = (
         paddle.to_tensor(np.array(data, case.get("dtype", "float32")).reshape(shape))
