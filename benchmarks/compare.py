@@ -159,8 +159,8 @@ class Comparison:
             )
         ours = sides["weft"]["median_us"]
         best_peer = next((name for name in sides if name != "weft"), None)
-        peak = peak_flops / statistics.median(peak_times)
-        limit, bound = max((facts["flops"] / peak, "compute"), (statistics.median(stream_times), "memory"))
+        peak = peak_flops / min(peak_times)
+        limit, bound = max((facts["flops"] / peak, "compute"), (min(stream_times), "memory"))
         return {
             "name": line["name"],
             "op": line["op"],

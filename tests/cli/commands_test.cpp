@@ -61,6 +61,23 @@ TEST_F(Commands, RunWithoutInputsGivesBothEnginesTheSameData) {
   EXPECT_NE(read_npy(folder / "jit/output_0.npy").get(0), 0);
 }
 
+// On small integers only an inexact algorithm can differ from the interpreter, and Winograd's pays on this layer.
+TEST_F(Commands, RunIsExactUnlessAskedOtherwise) {
+  const std::string layer =
+      folder.write("layer.jsonl", R"({"name": "a", "op": "Conv", "inputs": [[1, 32, 14, 14], [32, 32, 3, 3]]})");
+  const auto integers = [&](const std::string& name, const std::vector<int64_t>& shape) {
+    const Buffer drawn = random_buffer(i8, shape, 1), values(f32, shape);
+    for (int64_t i = 0; i < drawn.size(); ++i) values.set(i, drawn.get(i));
+    return array(name, values);
+  };
+  const std::string x = integers("x.npy", {1, 32, 14, 14}), w = integers("w.npy", {32, 32, 3, 3});
+  const auto result_with = [&](const std::string& option) {
+    EXPECT_TRUE(exits_with(0, {"run", layer, "--input", x, "--input", w, "--output-dir", results, option}, {}));
+    return read_file(results + "/output_0.npy");
+  };
+  EXPECT_TRUE(result_with("--engine=jit") == result_with("--engine=interpreter"));
+}
+
 TEST_F(Commands, RunNamesWhatIsWrongAndWritesNothing) {
   const std::string good = array("good.npy", Buffer(f32, {1, 2})), wide = array("wide.npy", Buffer(f64, {2, 2}));
   const auto run = [&](std::vector<std::string> more) {
