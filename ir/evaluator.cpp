@@ -8,7 +8,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <limits>
+#include <numeric>
 #include <optional>
 
 namespace weft {
@@ -25,6 +27,8 @@ class Evaluator::Source {
   Source(Evaluator& owner, const Tensor& tensor, const Sizes& sizes, std::optional<Buffer> buffer)
       : owner_(owner), tensor_(tensor), shape_(sizes.shape_of(tensor)), buffer_(std::move(buffer)) {
     if (buffer_) return;
+    const auto pages = static_cast<uint64_t>(std::min(elements() / page_elements, 4096.0));
+    recent_pages_.resize(std::bit_ceil(pages));
     const Formula& formula = tensor->formula;
     const auto slots_for = [&](const auto& exprs) {
       std::vector<Slot*> slots;
@@ -53,6 +57,7 @@ class Evaluator::Source {
 
   const std::vector<int64_t>& shape() const { return shape_; }
   const std::optional<Buffer>& buffer() const { return buffer_; }
+  double elements() const { return std::accumulate(shape_.begin(), shape_.end(), 1.0, std::multiplies()); }
   double work_per_element() const { return static_cast<double>(terms_ + 1) * static_cast<double>(slots_.size()); }
 
   /// The components of a computed element. If it is not known yet, this starts on it and returns null.
@@ -130,16 +135,18 @@ class Evaluator::Source {
 
   Value* memory_of(int64_t position) {
     const size_t components = values_.size();
-    if (position / page_elements != last_page_) {
-      last_page_ = position / page_elements;
-      std::vector<Value>& page = pages_[last_page_];
+    const int64_t number = position / page_elements;
+    auto& [recent, start] = recent_pages_[number & (recent_pages_.size() - 1)];
+    if (start == nullptr || recent != number) {
+      std::vector<Value>& page = pages_[number];
       if (page.empty()) {
         page.resize(page_elements * components, {.error = absent});
         owner_.work_ += work_per_page;
       }
-      last_page_start_ = page.data();
+      recent = number;
+      start = page.data();
     }
-    return last_page_start_ + position % page_elements * components;
+    return start + position % page_elements * components;
   }
 
   bool reduce() {
@@ -188,7 +195,7 @@ class Evaluator::Source {
 
   bool evaluate(Slot& slot, Use use) { return slot.valid_until >= now_ || update(slot, use); }
 
-  bool update(Slot& slot, Use use) {
+  [[gnu::noinline]] bool update(Slot& slot, Use use) {
     if (slot.producer != nullptr) {
       if (!evaluate_all(slot.args, use) || !read(slot, use)) return false;
     } else if (slot.instruction.op == Op::select) {
@@ -206,7 +213,7 @@ class Evaluator::Source {
     const Value& a = slot.args[0]->value;
     const Value& b = slot.args.size() > 1 ? slot.args[1]->value : none;
     const Value& c = slot.args.size() > 2 ? slot.args[2]->value : none;
-    slot.value = scalar::apply(slot.instruction, a, b, c);
+    slot.value = {.bits = scalar::apply(slot.instruction, a, b, c).bits};
     const bool on_indices = slot.instruction.operand_type == i64 && a.error + b.error + c.error == 0;
     if (owner_.estimate_errors_ && !on_indices) {
       scalar::estimate(slot.value, slot.instruction, a, b, c, use == Use::in_reducer);
@@ -245,7 +252,7 @@ class Evaluator::Source {
                                   : position * producer.shape_[axis] + index.bits;
     }
     if (producer.buffer_) {
-      slot.value = scalar::load(producer.buffer_->type(), producer.buffer_->data(), position);
+      slot.value = {.bits = scalar::load(producer.buffer_->type(), producer.buffer_->data(), position).bits};
       return true;
     }
     const Value* element = producer.request(position);
@@ -277,8 +284,7 @@ class Evaluator::Source {
   bool is_float_sum_ = false;
 
   std::unordered_map<int64_t, std::vector<Value>> pages_;
-  int64_t last_page_ = -1;
-  Value* last_page_start_ = nullptr;
+  std::vector<std::pair<int64_t, Value*>> recent_pages_;  ///< by the low bits of their numbers
 
   int64_t position_ = 0;
   int64_t term_ = 0;
@@ -319,11 +325,7 @@ Value Evaluator::element(const Tensor& tensor, int64_t position) {
 
 double Evaluator::total_work() const {
   double total = 0;
-  for (const auto& source : sources_) {
-    double work = source->work_per_element();
-    for (const int64_t extent : source->shape()) work *= static_cast<double>(extent);
-    total += work;
-  }
+  for (const auto& source : sources_) total += source->elements() * source->work_per_element();
   return total;
 }
 

@@ -16,7 +16,7 @@ namespace {
 
 using scalar::Value;
 
-constexpr double work_per_second = 2e8;
+constexpr double work_per_second = 1.3e8;
 
 /// Distinct positions in a shape that has elements: its corners, then border and inner elements in turn.
 class Sampler {

@@ -25,6 +25,7 @@ constexpr int most_jobs = 256;
 struct Options {
   int64_t seed = 0;
   int64_t count = 300;
+  bool automatic = false;
   int jobs = 2;
   int failures = 1;
   double seconds = 1e9;
@@ -90,10 +91,11 @@ Clock::time_point in(double seconds) {
 void report_failure(int64_t seed, int status, const Options& options) {
   const bool hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
   const char* cause = hung ? "it hangs" : WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it fails";
-  std::cout << fmt::format("// Seed {0}: {1}. To run it again: --seed {0} --count 1\n", seed, cause);
+  std::cout << fmt::format("// Seed {0}: {1}. To run it again: --seed {0} --count 1{2}\n", seed, cause,
+                           options.automatic ? " --automatic" : "");
   if (options.shrink_seconds <= 0) return;
   const Clock::time_point deadline = in(options.shrink_seconds);
-  const Recipe small = shrink(draw_recipe(seed), [&](const Recipe& recipe) {
+  const Recipe small = shrink(draw_recipe(seed, options.automatic), [&](const Recipe& recipe) {
     return !hung && Clock::now() < deadline && status_of(start([&] { run_case(recipe); }, true)) == status;
   });
   status_of(start([&] { print_case(small); }, true));
@@ -133,7 +135,7 @@ int run(const Options& options) {
     workers[start([&] {
       while (Clock::now() < deadline && (tally.running[job] = tally.next_seed++) < end) {
         alarm(seconds_per_case);
-        tally.add(run_case(draw_recipe(tally.running[job])));
+        tally.add(run_case(draw_recipe(tally.running[job], options.automatic)));
       }
     })] = job;
   };
@@ -160,6 +162,7 @@ int run(int argc, char** argv) {
   app.add_option("--seed", options.seed, "The first pair's seed; the others count up from it");
   app.add_option("--count", options.count, "Pairs of a program and a schedule");
   app.add_option("--seconds", options.seconds, "Start no pair after this time");
+  app.add_flag("--automatic", options.automatic, "Leave every schedule to the automatic rules");
   app.add_option("--jobs", options.jobs, "Worker processes")->check(CLI::Range(1, most_jobs));
   app.add_option("--failures", options.failures, "Stop after this many");
   app.add_option("--shrink-seconds", options.shrink_seconds, "Time to shrink each failure; 0 prints only its seed");

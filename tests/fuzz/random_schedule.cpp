@@ -1,6 +1,6 @@
 #include <weft/ir/signature.h>
 #include <weft/runtime/fail.h>
-#include <weft/schedules/auto_schedule.h>
+#include <weft/schedules/candidates.h>
 
 #include <fuzz/random_schedule.h>
 
@@ -22,7 +22,7 @@ class Mover {
     choices_ = Choices(numbers);
     const auto move = static_cast<Move>(choices_.below(static_cast<int>(Move::automatic) + 1));
     if (move == Move::automatic) {
-      attempt("auto_schedule", [&] { schedule_ = auto_schedule(schedule_.outputs(), {.target = target_}); });
+      automatic();
     } else if (move < Move::split) {
       restructure(move);
     } else if (move < Move::compute_at) {
@@ -85,6 +85,16 @@ class Mover {
   static bool is_short(const Axis& loop) { return loop.extent().as_integer().value_or(1000) <= 8; }
 
   int64_t factor() { return choices_.chance(2) ? 0 : choices_.among({2, 3, 4, 4, 5, 7, 8, 8, 16, 1, 20}); }
+
+  /// The rules' own choice, or another of the candidates that the tuner would try. They must refuse no program.
+  void automatic() {
+    const bool explores = choices_.chance(50);
+    const Chooser choose = [&](const std::string&, const std::vector<Option>& options) {
+      return static_cast<size_t>(explores ? choices_.below(std::ssize(options)) : 0);
+    };
+    const Schedule chosen = auto_candidate(schedule_.outputs(), {.target = target_}, choose).schedule;
+    attempt("auto_schedule", [&] { schedule_ = chosen; });
+  }
 
   void restructure(Move move) {
     std::vector<Stage> internal = computed();

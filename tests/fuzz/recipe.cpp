@@ -32,7 +32,7 @@ void zero_numbers(Recipe& recipe, const std::function<Numbers&(Recipe&)>& number
 
 }  // namespace
 
-Recipe draw_recipe(uint64_t seed) {
+Recipe draw_recipe(uint64_t seed, bool all_automatic) {
   std::mt19937_64 random(seed);
   const auto numbers = [&](size_t count) {
     Numbers result(count);
@@ -49,7 +49,7 @@ Recipe draw_recipe(uint64_t seed) {
     }
   };
   using enum Move;
-  if (random() % 8 == 0) {
+  if (random() % 8 == 0 || all_automatic) {
     add_steps(1, {automatic});
     return recipe;
   }

@@ -57,7 +57,8 @@ enum class Move : uint8_t {
   // clang-format on
 };
 
-Recipe draw_recipe(uint64_t seed);
+/// One recipe in eight leaves the schedule to the automatic rules, or with `all_automatic` every one.
+Recipe draw_recipe(uint64_t seed, bool all_automatic);
 
 /// A simpler recipe that still `fails`.
 Recipe shrink(Recipe recipe, const std::function<bool(const Recipe&)>& fails);
