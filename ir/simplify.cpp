@@ -126,6 +126,12 @@ Expr operation(Op op, const Expr& expr, const Facts& facts) {
   return identity(op, expr);
 }
 
+bool shares_variable(const Expr& value, const Expr& condition) {
+  if ((value->variables & condition->variables) == 0) return false;
+  return std::ranges::any_of(collect<Variable>(condition),
+                             [&](const Expr& variable) { return depends_on(value, variable); });
+}
+
 Expr table_element(const Expr& load) {
   const std::optional<Buffer>& table = as<Load>(load)->storage->table;
   const auto position = load->args[0].as_integer();
@@ -175,9 +181,10 @@ Expr Simplifier::rewrite_select(const Expr& expr) {
   const Expr condition = (*this)(expr->args[0]);
   if (is_constant(condition)) return (*this)(expr->args[is_true(condition) ? 1 : 2]);
 
-  // Conditions on data teach little, and arms that are simplified together keep what they share.
+  // Conditions on data and failed equalities teach little, and arms that are simplified together keep what they share.
   const auto arm = [&](const Expr& value, bool truth) {
-    if (condition->reads || !is_separable(expr) || is_constant(value)) return (*this)(value);
+    const bool teaches = !condition->reads && shares_variable(value, condition) && (truth || !is_op(condition, Op::eq));
+    if (!teaches || !is_separable(expr)) return (*this)(value);
     const Facts inside = facts_->assuming(condition, truth);
     return Simplifier(inside, replacements_)(value);
   };

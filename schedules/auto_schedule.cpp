@@ -28,6 +28,7 @@ void schedule_bound_stage(Scope& scope, int id) {
 double schedule_scope(Scope& scope, const Chooser& choose) {
   rules::inline_elementwise(scope);
   rules::keep_channels_innermost(scope);
+  rules::align_stencil_operands(scope);
   rules::factor_reductions(scope);
   double seconds = 0;
   std::vector<int> pending = scope.open_stages();
@@ -48,7 +49,7 @@ double schedule_scope(Scope& scope, const Chooser& choose) {
     }
     const rules::Plan& plan = plans.at(choose ? choose("loops of " + scope[root].name, options) : 0);
     rules::apply_plan(scope, group, plan);
-    seconds += plan.cycles / cycles_per_second;
+    seconds += (plan.cycles - plan.deferred_cycles) / cycles_per_second;
     for (int id = first_new; id < scope.graph().size(); ++id) pending.push_back(id);
   }
   return seconds;

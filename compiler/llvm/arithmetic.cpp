@@ -5,6 +5,7 @@
 #include <weft/runtime/fail.h>
 
 #include <bit>
+#include <cmath>
 
 namespace weft {
 namespace {
@@ -14,6 +15,13 @@ Value splat(Value like, uint64_t value) {
   if (lanes_of(like) == 1) return LLVMConstInt(type, value, 0);
   std::vector<Value> lanes(lanes_of(like), LLVMConstInt(LLVMGetElementType(type), value, 0));
   return LLVMConstVector(lanes.data(), lanes.size());
+}
+
+bool is_everywhere(Value value, double number) {
+  if (LLVMIsConstant(value) == 0) return false;
+  if (lanes_of(value) == 1) return value == LLVMConstReal(LLVMTypeOf(value), number);
+  std::vector<Value> lanes(lanes_of(value), LLVMConstReal(LLVMGetElementType(LLVMTypeOf(value)), number));
+  return value == LLVMConstVector(lanes.data(), lanes.size());
 }
 
 /// The divisor if it is the same positive constant in all lanes, and otherwise 0.
@@ -102,6 +110,7 @@ Value Builder::float_operation(Op op, std::span<const Value> args) const {
   const auto call = [&](std::string_view name) { return intrinsic(name, {LLVMTypeOf(a)}, {args.begin(), args.end()}); };
   // The first select is x86's own instruction, which keeps a NaN in `a`. An all-ones NaN stands for one in `b`.
   const auto extreme = [&](LLVMRealPredicate b_wins) {
+    if (is_everywhere(a, b_wins == LLVMRealOLT ? -INFINITY : INFINITY)) return b;
     Value chosen = LLVMBuildSelect(get(), compare(b_wins), b, a, "");
     LLVMTypeRef element = lanes_of(a) == 1 ? LLVMTypeOf(a) : LLVMGetElementType(LLVMTypeOf(a));
     LLVMTypeRef bits = module_->type(element == module_->type(f32) ? i32 : i64, lanes_of(a));

@@ -60,6 +60,18 @@ Value Builder::any(Value mask) const {
   return lanes_of(mask) == 1 ? mask : intrinsic("llvm.vector.reduce.or", {LLVMTypeOf(mask)}, {mask});
 }
 
+Value Builder::opaque(Value value) const {
+  constexpr std::string_view same_register = "=r,0", memory = "memory";
+  LLVMTypeRef type = LLVMTypeOf(value), signature = LLVMFunctionType(type, &type, 1, 0);
+  Value nothing =
+      LLVMGetInlineAsm(signature, "", 0, same_register.data(), same_register.size(), 0, 0, LLVMInlineAsmDialectATT, 0);
+  Value call = LLVMBuildCall2(get(), signature, nothing, &value, 1, "");
+  // The value 0 says that it touches no memory.
+  const unsigned kind = LLVMGetEnumAttributeKindForName(memory.data(), memory.size());
+  LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(module_->context(), kind, 0));
+  return call;
+}
+
 Value Builder::advance(Value pointer, LLVMTypeRef element, Value count) const {
   return LLVMBuildGEP2(get(), element, pointer, &count, 1, "");
 }

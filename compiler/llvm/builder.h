@@ -30,6 +30,9 @@ class Builder {
   Value broadcast(Value scalar, int lanes) const;
   Value any(Value mask) const;
 
+  /// The same integer, of which LLVM's analyses know nothing.
+  Value opaque(Value value) const;
+
   /// `pointer` advanced by `count` elements.
   Value advance(Value pointer, LLVMTypeRef element, Value count) const;
   Value field(Value pointer, size_t byte_offset) const;

@@ -55,6 +55,20 @@ void ExpressionEmitter::remember(const Expr& key, const Known& known) {
   learned_.push_back(key);
 }
 
+void ExpressionEmitter::forward(const Expr& target, Value value) {
+  const Storage& storage = *as<Load>(target)->storage;
+  auto& held = forwarded_[&storage];
+  const int64_t position = *target->args[0].as_integer();
+  std::erase_if(held, [&](const Expr& other) {
+    return recall(other) == nullptr || (*other->args[0].as_integer() < position + target->lanes &&
+                                        position < *other->args[0].as_integer() + other->lanes);
+  });
+  overwrite(storage);
+  for (const Expr& other : held) known_.at(other).time = time_;
+  held.push_back(target);
+  remember(target, {value, bit(storage), time_});
+}
+
 void ExpressionEmitter::scoped(const std::function<void()>& emit_inside) {
   const size_t before = learned_.size();
   emit_inside();
@@ -208,7 +222,14 @@ void ExpressionEmitter::emit(const Store& store) {
   }
   for (size_t i = 0; i < writes.size(); ++i) {
     builder_->store(writes[i].value, writes[i].pointer, byte_size(store.targets[i]->type), writes[i].mask);
-    overwrite(*as<Load>(store.targets[i])->storage);
+    const Expr& target = store.targets[i];
+    const Storage& storage = *as<Load>(target)->storage;
+    const bool is_whole = writes[i].mask == nullptr && target->type != boolean;
+    if (storage.scope == Storage::Scope::registers && is_whole && target->args[0].as_integer()) {
+      forward(target, writes[i].value);
+    } else {
+      overwrite(storage);
+    }
   }
 }
 

@@ -47,6 +47,9 @@ class ExpressionEmitter {
   uint64_t bit(const Storage& storage);
   const Known* recall(const Expr& key) const;
   void remember(const Expr& key, const Known& known);
+
+  /// Notes a store to an accumulator, so that later loads of it, and of its other parts, find their values.
+  void forward(const Expr& target, Value value);
   Value memoized(const Expr& key, const std::function<Value()>& compute);
 
   Value compute(const Expr& expr);
@@ -64,6 +67,7 @@ class ExpressionEmitter {
   std::vector<Expr> learned_;  ///< the keys of `known_`, in order
   ExprMap<std::pair<Expr, std::vector<Expr>>> expansions_;
 
+  std::unordered_map<const Storage*, std::vector<Expr>> forwarded_;
   std::unordered_map<const Storage*, uint64_t> bits_;
   std::array<int64_t, 64> overwritten_ = {};  ///< when, for each bit
   int64_t time_ = 0;

@@ -3,10 +3,22 @@
 #include <weft/compiler/llvm/functions.h>
 #include <weft/runtime/fail.h>
 
+#include <algorithm>
 #include <cstddef>
 
 namespace weft {
 namespace {
+
+/// Whether a loop's body is a short run of stores. Only there does LLVM's strength reduction pay: elsewhere it takes a
+/// quarter of the compile time, and spends registers on pointers.
+bool is_tight(const Stmt& body) {
+  const auto* block = as<Block>(body);
+  if (block == nullptr) return as<Store>(body) != nullptr;
+  const auto is_small = [](const Stmt& stmt) {
+    return as<Store>(stmt) != nullptr ? as<Store>(stmt)->values[0]->tree_size < 100 : as<Prefetch>(stmt) != nullptr;
+  };
+  return block->statements.size() <= 64 && std::ranges::all_of(block->statements, is_small);
+}
 
 /// Emits statements into one LLVM function: a program's function, or the body of one of its parallel loops.
 class StatementEmitter {
@@ -100,7 +112,7 @@ class StatementEmitter {
   void emit_serial(const For& loop, Value begin, Value end) {
     out_->loop(begin, end, [&](Value counter) {
       exprs_.scoped([&] {
-        define(loop.variable, counter);
+        define(loop.variable, is_tight(loop.body) ? counter : out_->opaque(counter));
         emit(loop.body);
         variables_.pop_back();
       });

@@ -220,6 +220,36 @@ class PlanApplier {
                                               (tile_->factors[tile_->vector] * held->element_bytes));
   }
 
+  /// Unrolls a long innermost loop a little, since a tile takes so few cycles that counting would show.
+  void share_loop_overhead(Stage anchor, std::vector<Axis>& terms) const {
+    const size_t dim = term_order_.back();
+    const int64_t extent = terms.back().extent().as_integer().value_or(0);
+    const int64_t factor = extent % 4 == 0 && volume(tile_->factors) <= static_cast<double>(16 * tile_->lanes) ? 4 : 2;
+    // Loads that rows share would be kept, and there are no registers for them.
+    const auto is_shared = [&](const Walk& walk) {
+      return tile_->rows >= 0 && walk.moves(dim) && walk.moves(tile_->rows) &&
+             walk.strides[tile_->rows] >= walk.strides[dim] && walk.strides[tile_->rows] < factor * walk.strides[dim];
+    };
+    if (extent < 16 || extent % factor != 0 || tile_->factors[dim] > 1 || core_->dims[dim].tested ||
+        core_->operations > 2)
+      return;
+    if (std::ranges::any_of(core_->reads, is_shared)) return;
+    const auto [outer, inner] = anchor.split(terms.back(), factor);
+    anchor.unroll(inner);
+    terms.back() = outer;
+    terms.push_back(inner);
+
+    // Weights that are used only a few times each come from far away, faster than the hardware's own prefetching.
+    const auto is_streamed = [&](int producer) {
+      const double size = size_of((*scope_)[producer]);
+      return scope_->is_bound(producer) && 4 * size > static_cast<double>(2 * scope_->target().l2_bytes) &&
+             core_->elements * core_->terms <= 64 * size;
+    };
+    const std::vector<int> producers = (*scope_)[anchor.id()].producers;
+    const auto weights = std::ranges::find_if(producers, is_streamed);
+    if (weights != producers.end()) anchor.prefetch(scope_->stage(*weights), outer, 32 / factor);
+  }
+
   /// With `most_terms`, the terms are taken so many at a time, to keep the panel in the first cache level.
   void tile_anchor(Stage anchor, int64_t most_terms) const {
     std::vector<Axis> terms = anchor_terms(anchor), chunks;
@@ -240,6 +270,7 @@ class PlanApplier {
       terms.insert(terms.begin(), inner);
       break;
     }
+    if (!terms.empty()) share_loop_overhead(anchor, terms);
     const TiledLoops tiled = cut_into_tiles(anchor, *core_, core_loops_, *tile_);
     std::vector<Axis> order;
     for (const size_t d : tile_order_) {

@@ -89,10 +89,12 @@ class MicrokernelSearch {
            (fixed || !scope_->is_bound(walk.stage));
   }
 
-  /// Whether one of the operand's own axes runs along the dimension, and along no other spatial one.
+  /// Whether just one of the operand's own axes runs along the dimension, an element a step.
   bool has_axis_for(const Walk& walk, int dim) const {
     const Reach& reach = *std::ranges::find(core_->reaches, walk.stage, &Reach::stage);
-    return std::ranges::count_if(reach.axes, [&](const Reach::Along& axis) { return axis.slopes[dim] != 0; }) == 1;
+    double slopes = 0;
+    for (const Reach::Along& axis : reach.axes) slopes += axis.slopes[dim];
+    return slopes == 1;
   }
 
   /// What reading an operand where it lies adds to a tile's time, as a share of it.
@@ -168,7 +170,7 @@ double vector_cycles(const View& view, bool transposes) {
   double cases = 1, loads = 0;
   for (const Dim& dim : view.dims) cases *= dim.structural && !dim.reduction ? static_cast<double>(dim.extent) : 1;
   for (const Walk& walk : view.reads) loads += walk.copies / cases;
-  return view.terms() * std::max(view.operations / std::sqrt(cases) / 2, 0.6 * loads) + (transposes ? 3.5 : 1);
+  return view.terms * std::max(view.operations / std::sqrt(cases) / 2, 0.6 * loads) + (transposes ? 4.5 : 1);
 }
 
 }  // namespace weft::rules

@@ -9,11 +9,11 @@ namespace weft::rules {
 namespace {
 
 /// Beyond this many nodes, inlining more saves little memory traffic, and costs registers and compile time.
-constexpr int most_inlined = 160;
+constexpr int most_inlined = 320;
 
 int64_t size_in_nodes(const Formula& formula) {
   int64_t nodes = 0;
-  for (const Expr& expr : formula.expressions()) nodes += expr->tree_size;
+  for (const Expr& expr : formula.expressions()) visit(expr, [&](const Expr&) { ++nodes; });
   return nodes;
 }
 
@@ -31,11 +31,11 @@ bool should_inline(const Scope& scope, int id) {
       !std::ranges::all_of(stage.consumers, [&](int c) { return scope.is_open(c); }))
     return false;
   double uses = 0;
+  int64_t nodes = 0;
   bool in_place = true;
   for (const int consumer : stage.consumers) {
     const std::vector<Expr> reads = reads_of(scope[consumer], id);
-    if (size_in_nodes(stage.formula) * std::ssize(reads) + size_in_nodes(scope[consumer].formula) > most_inlined * 2)
-      return false;
+    nodes = std::max(nodes, size_in_nodes(stage.formula) * std::ssize(reads) + size_in_nodes(scope[consumer].formula));
     if (scope.is_bound(id) != scope.is_bound(consumer)) return false;
     uses += work_of(scope[consumer]) * static_cast<double>(reads.size());
     in_place = in_place && !scope[consumer].formula.combiner && reads.size() == 1 &&
@@ -44,7 +44,8 @@ bool should_inline(const Scope& scope, int id) {
   // A reduction's epilogue stays with it, unless it is only the first part of a longer one.
   const int behind = scope.reduction_behind(id);
   const bool once = stage.consumers.size() == 1 && uses <= 1.5 * size_of(stage);
-  if (behind >= 0) return once && in_place;
+  if (behind >= 0) return once && in_place && nodes <= 4 * most_inlined;
+  if (nodes > most_inlined) return false;
   const Expr& value = stage.formula.values[0];
   const auto is_linear = [](const Expr& index) {
     return std::ranges::all_of(Linear::of(index).terms, [](const auto& term) { return is_bare_axis(term.atom); });
@@ -113,7 +114,7 @@ void factor_reduction(Scope& scope, int id) {
   Stage stage = scope.stage(id);
   Axis terms = fuse_all(stage, run);
   constexpr int64_t thread_share = 1 << 14;
-  if (view.elements() < scope.target().threads && length >= 4 * thread_share) {
+  if (view.elements < scope.target().threads && length >= 4 * thread_share) {
     const auto [shares, share] = stage.split(terms, thread_share);
     stage = stage.rfactor(shares);
     terms = share;
@@ -148,6 +149,26 @@ void keep_channels_innermost(Scope& scope) {
     if (std::ranges::none_of(scope[*id].consumers, leads_on)) continue;
     feeds_reduction.insert(*id);
     if (channels.contains(*id) && !scope[*id].is_output) move_innermost(scope.stage(*id), channels[*id]);
+  }
+}
+
+void align_stencil_operands(Scope& scope) {
+  for (const int id : scope.open_stages()) {
+    const Formula formula = scope[id].formula;
+    if (formula.combiner || formula.axes.empty() || scope.is_bound(id) || estimate(formula.axes.back().extent()) < 4)
+      continue;
+    for (const int producer : std::vector(scope[id].producers)) {
+      const std::vector<Expr> reads = reads_of(scope[id], producer);
+      if (reads.size() < 4 || scope[producer].formula.combiner || scope.is_bound(producer)) continue;
+      const auto& indices = reads[0]->args;
+      const auto along =
+          std::ranges::find_if(indices, [&](const Expr& index) { return index.same_as(formula.axes.back()); });
+      if (along == indices.end() || depends_on(indices.back(), formula.axes.back())) continue;
+      const bool is_own =
+          scope.is_open(producer) && !scope[producer].is_output && scope[producer].consumers.size() == 1;
+      move_innermost(is_own ? scope.stage(producer) : scope.stage(producer).cache_read({scope.stage(id)}),
+                     along - indices.begin());
+    }
   }
 }
 

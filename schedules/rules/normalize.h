@@ -13,6 +13,9 @@ void inline_elementwise(Scope& scope);
 /// has to transpose. A contraction's channel axis is the one that its bound operand brings; other stages inherit it.
 void keep_channels_innermost(Scope& scope);
 
+/// Where an elementwise stage reads a tensor many times, and across its layout, transposes that tensor once instead.
+void align_stencil_operands(Scope& scope);
+
 /// Factors the reductions that run along memory into lanes, and those with few results among threads.
 void factor_reductions(Scope& scope);
 

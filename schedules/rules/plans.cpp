@@ -57,13 +57,14 @@ class PlanSearch {
       if (group.anchor && walk.stage != core_->stage)
         root_bytes_ += walk.footprint(group.root.extents()) * walk.element_bytes;
     }
-    root_bytes_ += group.root.elements() * group.root.accumulator_bytes;
+    root_bytes_ += group.root.elements * group.root.accumulator_bytes;
   }
 
   std::vector<Plan> run() {
     for (Microkernel& kernel : best_microkernels(*scope_, *group_, most_ > 1 ? 4 : 2)) {
       Plan plan{std::make_shared<const Microkernel>(std::move(kernel)), {}, reusing_};
       const Tile& tile = plan.microkernel->tile;
+      if (tile.cycles_for(*core_, extents_) > 1.05 * target_->threads * worst_) continue;
       const bool has_panel =
           group_->anchor && tile.vector >= 0 && scope_->is_contraction(core_->stage) && !classes_[1].empty();
       const bool has_feeders =
@@ -77,7 +78,7 @@ class PlanSearch {
             plan.hold_panel = has_panel;
             consider(plan);
             plan.hold_panel = false;
-            if (has_panel && (most_ > 1 || core_->terms() <= 128)) consider(plan);
+            if (has_panel && (most_ > 1 || core_->terms <= 128)) consider(plan);
           }
         }
       }
@@ -149,6 +150,7 @@ class PlanSearch {
     double cycles = 0;
     double bytes = 0;
     double launches = 0;
+    double deferred_cycles = 0;
     double local_bytes = 0;
   };
 
@@ -159,6 +161,8 @@ class PlanSearch {
       total.cycles += cycles * (local > 0 ? local * boxes : size) / lanes_;
       total.local_bytes += local * element_bytes;
       total.bytes += local > 0 ? 0 : 2 * size * element_bytes;
+      total.deferred_cycles +=
+          local > 0 ? 0 : cycles * size / lanes_ + size * element_bytes * exposed / shared_cache_rate;
       total.launches += local > 0 ? 0 : 1;
     };
     std::vector<std::optional<Extents>> regions(group_->feeders.size());
@@ -169,8 +173,8 @@ class PlanSearch {
       const Treatment treatment =
           operand == core_->reads.end() ? Treatment::as_is : plan.microkernel->operands[operand - core_->reads.begin()];
       if (treatment == Treatment::inlined) continue;
-      add(vector_cycles(feeder, treatment != Treatment::as_is), feeder.elements(),
-          regions[i] ? volume(*regions[i]) / feeder.terms() : 0, feeder.accumulator_bytes);
+      add(vector_cycles(feeder, treatment != Treatment::as_is), feeder.elements,
+          regions[i] ? volume(*regions[i]) / feeder.terms : 0, feeder.accumulator_bytes);
     }
     const std::vector<double> sizes = copies(plan);
     for (size_t i = 0; i < sizes.size(); ++i) {
@@ -190,7 +194,7 @@ class PlanSearch {
         vector >= 0 && (group_->ties[vector] < 0 || group_->root.write.strides[group_->ties[vector]] != 1);
     const double bytes = core_->write.footprint(plan.block) * core_->accumulator_bytes;
     const double spilled = bytes > 0.5 * real(target_->l2_bytes) ? 6 : bytes > real(target_->l1_bytes) ? 1.5 : 0;
-    return (group_->root.elements() * vector_cycles(group_->root, transposes) + core_->elements() * spilled) / lanes_;
+    return (group_->root.elements * vector_cycles(group_->root, transposes) + core_->elements * spilled) / lanes_;
   }
 
   /// The bytes that a tile draws from the second cache level, as cycles.
@@ -208,7 +212,7 @@ class PlanSearch {
     }
     // Tiles that follow each other in the output let the hardware fetch its lines ahead.
     const bool scattered_stores = plan.hold_panel && plan.microkernel->in_registers;
-    return (cycles + (scattered_stores ? volume(tile.factors) / real(tile.lanes) : 0)) * core_->elements() /
+    return (cycles + (scattered_stores ? volume(tile.factors) / real(tile.lanes) : 0)) * core_->elements /
            core_->write.footprint(tile.factors);
   }
 
@@ -245,6 +249,8 @@ class PlanSearch {
     plan.parallel = tasks > 1 && threads > 1 && shared < serial;
     plan.cycles = plan.parallel ? shared : serial + 50 * fed.launches;
     if (!(plan.cycles < worst_)) return;
+    plan.deferred_cycles =
+        plan.parallel ? fed.deferred_cycles / threads + launch_cycles * fed.launches : fed.deferred_cycles;
     plans_.push_back(plan);
     if (plans_.size() >= 2 * most_) prune();
   }

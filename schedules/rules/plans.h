@@ -37,6 +37,7 @@ struct Plan {
   bool hold_panel = false;     ///< within a block, the vector operand's part stays while the other passes by
   bool parallel = false;
   double cycles = 0;
+  double deferred_cycles = 0;  ///< the part of them that belongs to feeders left as roots of their own
 
   std::string describe(const Group& group) const;
   std::vector<double> features() const;

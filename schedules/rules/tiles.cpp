@@ -181,11 +181,12 @@ class TileSearch {
       tests_in_loop = tests_in_loop || (dim.tested && tile.factors[d] < dim.extent);
     }
     const double operations = count * terms * view_->operations / std::sqrt(cases);
-    const bool fits = view_->is_reduction ? registers(tile) <= target_->vector_registers : count <= 16 * cases;
+    const bool fits = view_->is_reduction ? registers(tile) <= target_->vector_registers
+                                          : count <= (tile.rows < 0 ? 4 : 8 + 8 * (tile.lanes > 8)) * cases;
     if (!always && (!fits || (operations > most_code && count > cases))) return;
 
     double load_time = 0, copy_time = 0;
-    const double steps = view_->terms() / terms;
+    const double steps = view_->terms / terms;
     for (size_t i = 0; i < view_->reads.size(); ++i) {
       const Walk& walk = view_->reads[i];
       double each = freedom(i) == Freedom::free ? 0.5 : load_cycles(walk, tile.vector, tile.lanes);
@@ -202,7 +203,7 @@ class TileSearch {
     const double busy =
         std::max({operations / 2, load_time, (operations + 2 * load_time + overhead) / issue_width}) + 0.08 * load_time;
     // The next tile's work can fill the wait, unless this one is long.
-    const double wait = view_->is_reduction ? latency * terms * (view_->terms() > 16 ? 1.1 : 0.4) : 0;
+    const double wait = view_->is_reduction ? latency * terms * (view_->terms > 16 ? 1.1 : 0.4) : 0;
     const double step = std::max(busy, wait) + (steps > 1 ? 4 / trips : 0);
 
     double finish = store_cycles(tile, (problem_->epilogue != nullptr ? problem_->epilogue : view_)->write,

@@ -1,4 +1,4 @@
-#include <weft/ir/shape.h>
+#include <weft/ir/quasi_affine.h>
 #include <weft/ir/simplify.h>
 #include <weft/schedules/rules/view.h>
 
@@ -15,6 +15,8 @@ constexpr int64_t typical_size = 61;
 constexpr int64_t most_cases = 8, most_copies = 64;
 
 Expr with_typical_sizes(const Expr& expr) {
+  const auto* lone = as<Variable>(expr);
+  if (expr->variables == 0 || (lone != nullptr && lone->role != Variable::Role::size)) return expr;
   ExprMap<Expr> values;
   for (const Expr& variable : collect<Variable>(expr)) {
     if (as<Variable>(variable)->role == Variable::Role::size) values[variable] = make_integer(i64, typical_size);
@@ -31,12 +33,11 @@ int64_t mean_slope(const Expr& atom, const Axis& variable, int64_t extent) {
 
 Walk walk_of(const Graph& graph, int stage, DType type, const std::vector<Expr>& indices,
              const std::vector<Axis>& variables, const std::vector<Dim>& dims) {
-  Expr flat = make_zero(i64);
+  Linear flat;
   for (size_t axis = 0; axis < indices.size(); ++axis) {
-    const Expr scaled = make_op(Op::mul, i64, {flat, make_integer(i64, estimate(graph[stage].shape[axis]))});
-    flat = make_op(Op::add, i64, {scaled, indices[axis]});
+    flat = flat.times(estimate(graph[stage].shape[axis])).add(Linear::of(with_typical_sizes(indices[axis])));
   }
-  const Linear position = Linear::of(simplify(with_typical_sizes(flat)));
+  const Linear position = recombine(flat, {});
   Walk walk{stage, byte_size(type), Extents(dims.size()), std::vector<bool>(dims.size()), {}};
   for (const auto& [atom, coefficient] : position.terms) {
     for (size_t d = 0; d < dims.size(); ++d) {
@@ -163,7 +164,7 @@ double Walk::footprint(const Extents& box) const {
     if (box[d] == 1) continue;
     const auto stride = static_cast<double>(strides[d]), steps = static_cast<double>(box[d]);
     // A step shorter than what is covered already overlaps it, as windows do, and adds only its share.
-    count *= 1 + (steps - 1) * std::min(1.0, stride / (unit * std::ceil(span / unit)));
+    count *= stride >= span ? steps : 1 + (steps - 1) * stride / (unit * std::ceil(span / unit));
     if (stride >= span) unit = stride;
     span += stride * (steps - 1);
   }
@@ -183,14 +184,6 @@ Extents View::extents() const {
   Extents all;
   for (const Dim& dim : dims) all.push_back(dim.extent);
   return all;
-}
-
-double View::elements() const { return volume(extents()) / terms(); }
-
-double View::terms() const {
-  double count = 1;
-  for (const Dim& dim : dims) count *= dim.reduction ? static_cast<double>(dim.extent) : 1;
-  return count;
 }
 
 bool View::can_merge(size_t outer, size_t inner) const {
@@ -214,6 +207,7 @@ View view_of(const Graph& graph, int id) {
   for (const Loop& loop : stage.nest.loops) {
     const Expr& extent = loop.variable.extent();
     view.dims.push_back({loop.variable, estimate(extent), !extent.as_integer(), loop.is_reduction()});
+    (loop.is_reduction() ? view.terms : view.elements) *= static_cast<double>(view.dims.back().extent);
   }
   Formula formula = stage.formula;
   const Facts none;

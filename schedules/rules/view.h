@@ -64,9 +64,10 @@ struct View {
   int element_bytes;      ///< of the arithmetic
   int accumulator_bytes;  ///< of all components
 
+  double elements = 1;
+  double terms = 1;  ///< of one element
+
   Extents extents() const;
-  double elements() const;
-  double terms() const;  ///< of one element
 
   /// Whether every walk treats the two as one longer dimension, and no condition tells them apart.
   bool can_merge(size_t outer, size_t inner) const;
