@@ -27,3 +27,4 @@
 #include <weft/runtime/threads.h>
 #include <weft/schedules/auto_schedule.h>
 #include <weft/schedules/schedule.h>
+#include <weft/tuner/tune.h>

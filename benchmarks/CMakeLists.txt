@@ -16,6 +16,13 @@ target_compile_definitions(weft_side PRIVATE WEFT_VERSION="${PROJECT_VERSION} on
 weft_add_side(machine)
 target_compile_options(machine_side PRIVATE -march=native -ffp-contract=fast -Wno-psabi)
 
+foreach(name tuning_gain search_strategies)  # behind scripts/benchmark-tuning
+  add_executable(${name} ${name}.cpp)
+  weft_apply_settings(${name})
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE weft::weft fmt::fmt)
+endforeach()
+
 set(WEFT_ONEDNN_PREFIX "" CACHE PATH "Where oneDNN 3 is installed, for the benchmark")
 if(EXISTS "${WEFT_ONEDNN_PREFIX}/lib/libdnnl.so")
   weft_add_side(onednn)

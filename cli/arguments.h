@@ -18,6 +18,7 @@ struct Arguments {
   int threads = 0;
   bool inexact = true;
   bool perf_map = false;
+  std::string log;
 
   std::string output;
   std::string engine = "jit";
@@ -31,6 +32,14 @@ struct Arguments {
   std::string name;
   bool shared = false;
   std::string linker = "cc";
+
+  std::string strategy = "guided";
+  uint64_t seed = 0;
+  int64_t trials = 0;
+  double timeout = 0;
+  size_t shard = 1;
+  size_t shards = 1;
+  std::vector<std::string> logs;
 };
 
 }  // namespace weft::cli

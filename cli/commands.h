@@ -8,6 +8,8 @@ namespace weft::cli {
 void run(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void show(const Arguments& arguments);
+void tune(const Arguments& arguments);
+void report(const Arguments& arguments);
 void export_case(const Arguments& arguments);
 
 }  // namespace weft::cli

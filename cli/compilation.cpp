@@ -1,12 +1,17 @@
 #include <weft/cli/compilation.h>
+#include <weft/cli/terminal.h>
 #include <weft/ir/definition.h>
 #include <weft/runtime/fail.h>
-#include <weft/schedules/auto_schedule.h>
+#include <weft/tuner/tune.h>
 
 namespace weft::cli {
 
 Schedule choose_schedule(const Workload& workload, const Arguments& arguments) {
-  return auto_schedule(workload.outputs, {.target = target_named(arguments.target), .inexact = arguments.inexact});
+  const AutoScheduleOptions options{.target = target_named(arguments.target), .inexact = arguments.inexact};
+  if (arguments.log.empty()) return auto_schedule(workload.outputs, options);
+  if (!std::filesystem::exists(arguments.log)) fail("cannot read the log '{}': there is no such file", arguments.log);
+  return best_schedule(workload.outputs, arguments.log, options,
+                       [&](const std::string& message) { print_warning(workload.name + ": " + message); });
 }
 
 Kernel compile_to_run(const Schedule& schedule, const Workload& workload, const Arguments& arguments) {

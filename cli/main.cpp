@@ -53,6 +53,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   command.add_option("--target", arguments.target, "A CPU by LLVM's name for it (default: this machine)")
       ->option_text("CPU");
   command.add_flag_callback("--exact", [&] { arguments.inexact = false; }, "No inexact algorithms, such as Winograd's");
+  command.add_option("--log", arguments.log, "Use the best schedules of this tuning log")->option_text("FILE");
   command.callback([action, &arguments] {
     set_thread_count(arguments.threads);
     target_named(arguments.target);  // a wrong name fails here, not once for each case
@@ -61,12 +62,12 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   return command;
 }
 
-void add_seconds(CLI::App& command, Arguments& arguments, const std::string& description) {
+void add_seconds(CLI::App& command, const std::string& name, double& value, const std::string& description) {
   const auto in_range = [](const std::string& text) {
     const double seconds = std::strtod(text.c_str(), nullptr);
     return seconds > 0 && seconds <= 1e7 ? "" : text + " is not a number of seconds above 0 and up to 1e7";
   };
-  command.add_option("--seconds", arguments.seconds, description)->check(in_range)->option_text("N");
+  command.add_option(name, value, description)->check(in_range)->option_text("N");
 }
 
 void add_run(CLI::App& app, Arguments& arguments) {
@@ -80,7 +81,7 @@ void add_run(CLI::App& app, Arguments& arguments) {
 
 void add_bench(CLI::App& app, Arguments& arguments) {
   CLI::App& command = add_command(app, "bench", "Compile, verify and time each case", bench, arguments);
-  add_seconds(command, arguments, "How long to time each case (default: 0.3)");
+  add_seconds(command, "--seconds", arguments.seconds, "How long to time each case (default: 0.3)");
   command.add_flag("--json", arguments.json, "Print a JSON object a line");
   command.add_flag("--speedup", arguments.speedup, "Also time the unscheduled loops");
   command.add_flag("--verify", arguments.verify, "Check even a large model against the interpreter");
@@ -94,6 +95,43 @@ void add_show(CLI::App& app, Arguments& arguments) {
   std::ranges::copy(pass_names(), std::back_inserter(stages));
   stages.insert(stages.end(), {"llvm", "asm"});
   command.add_option("--stage", arguments.stage, "What to print")->required()->check(CLI::IsMember(stages));
+}
+
+void set_shard(const std::string& text, Arguments& arguments) {
+  const char* last = text.data() + text.size();
+  const auto [slash, error] = std::from_chars(text.data(), last, arguments.shard);
+  arguments.shards = 0;
+  if (error != std::errc() || *slash != '/' || std::from_chars(slash + 1, last, arguments.shards).ptr != last ||
+      arguments.shard < 1 || arguments.shard > arguments.shards) {
+    throw CLI::ValidationError("--shard", text + " is not K/N with K from 1 to N");
+  }
+}
+
+void add_tune(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_command(app, "tune", "Search for faster schedules, and log them", tune, arguments);
+  command.preparse_callback([&](size_t) { arguments.seconds = 0; });
+  command.get_option("--log")->required()->description("The log to resume from and append to");
+  add_seconds(command, "--seconds", arguments.seconds, "How long to tune each case (default: 20, without --trials)");
+  command.add_option("--trials", arguments.trials, "How many candidates to try for each case")
+      ->check(CLI::Range(1, 1'000'000'000))
+      ->option_text("N");
+  command.add_option("--strategy", arguments.strategy, "How to search (default: guided)")
+      ->check(CLI::IsMember({"guided", "random", "exhaustive"}));
+  command.add_option("--seed", arguments.seed, "The strategy's seed (default: 0)")->option_text("N");
+  add_seconds(command, "--timeout", arguments.timeout, "Seconds for one call (default: 2, more for a slow case)");
+  command
+      .add_option_function<std::string>(
+          "--shard", [&](const std::string& text) { set_shard(text, arguments); },
+          "Only every Nth of the cases, from the Kth on")
+      ->option_text("K/N");
+  command.add_flag("--verify", arguments.verify, "Check even a large model against the interpreter");
+}
+
+void add_report(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = *app.add_subcommand("report", "Draw tuning logs as one HTML page");
+  command.add_option("LOG", arguments.logs, "One log, or several to compare")->required();
+  command.add_option("-o,--output", arguments.output, "The page to write")->required()->option_text("FILE.html");
+  command.callback([&] { report(arguments); });
 }
 
 void add_export(CLI::App& app, Arguments& arguments) {
@@ -113,6 +151,8 @@ int execute(int count, char** words) {
   add_run(app, arguments);
   add_bench(app, arguments);
   add_show(app, arguments);
+  add_tune(app, arguments);
+  add_report(app, arguments);
   add_export(app, arguments);
   try {
     app.parse(count, words);

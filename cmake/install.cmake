@@ -37,6 +37,7 @@ function(weft_install_library target name header part)
 endfunction()
 
 weft_install_library(weft weft weft.h core)
+install(TARGETS weft_worker RUNTIME DESTINATION ${CMAKE_INSTALL_LIBDIR}/weft COMPONENT core)
 weft_install_library(weft_onnx onnx interop/onnx.h core)
 # Apart, because Debian's Halide brings a second LLVM with it.
 weft_install_library(weft_halide halide interop/halide.h halide)

@@ -119,7 +119,8 @@ class ProgramBuilder {
         function.parameters.push_back(as<Load>(load)->storage);
       }
     });
-    const auto [known, added] = function_of_.try_emplace(key_of(function), static_cast<int>(program_.functions.size()));
+    function.key = key_of(function);
+    const auto [known, added] = function_of_.try_emplace(function.key, static_cast<int>(program_.functions.size()));
     if (added) program_.functions.push_back(std::move(function));
     call.function = known->second;
     program_.calls.push_back(std::move(call));

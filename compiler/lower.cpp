@@ -30,19 +30,23 @@ constexpr std::array<Pass, 5> statement_passes = {{
 
 }  // namespace
 
+void run_passes(Program& program, const Target& target, std::vector<Timing>& timings, std::string_view last) {
+  Laps laps(timings);
+  for (const Pass& pass : statement_passes) {
+    for (Function& function : program.functions) function.body = pass.run(function.body, target);
+    laps.finish(pass.name);
+    if (last == pass.name) return;
+  }
+  plan_memory(program);
+  laps.finish(last_pass);
+}
+
 Program lower_program(const Schedule& schedule, const Target& target, std::vector<Timing>& timings,
                       std::string_view last) {
   Laps laps(timings);
   Program program = build_program(schedule.graph());
   laps.finish(first_pass);
-  if (last == first_pass) return program;
-  for (const Pass& pass : statement_passes) {
-    for (Function& function : program.functions) function.body = pass.run(function.body, target);
-    laps.finish(pass.name);
-    if (last == pass.name) return program;
-  }
-  plan_memory(program);
-  laps.finish(last_pass);
+  if (last != first_pass) run_passes(program, target, timings, last);
   return program;
 }
 

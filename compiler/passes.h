@@ -32,6 +32,9 @@ Stmt merge_stores(const Stmt& stmt, const Target& target);
 void plan_memory(Program& program);
 
 /// Runs the passes in order, up to and including `last` if it is given, and appends their times to `timings`.
+void run_passes(Program& program, const Target& target, std::vector<Timing>& timings, std::string_view last = {});
+
+/// `build_program`, then `run_passes`.
 Program lower_program(const Schedule& schedule, const Target& target, std::vector<Timing>& timings,
                       std::string_view last = {});
 

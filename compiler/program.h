@@ -16,6 +16,8 @@ struct Function {
 
   /// Where locals lie in the scratch memory of a worker thread. Those not listed are on the stack.
   std::unordered_map<const Storage*, Expr> local_offsets = {};
+
+  std::string key = {};  ///< equal for functions that differ in names alone, as long as their parameters live
 };
 
 /// A buffer that outlives any one function.

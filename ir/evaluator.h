@@ -2,6 +2,7 @@
 
 #include <weft/ir/scalar.h>
 #include <weft/ir/tensor.h>
+#include <weft/ir/verdict.h>
 #include <weft/runtime/buffer.h>
 
 #include <cstdint>
@@ -39,5 +40,11 @@ class Evaluator {
   double work_ = 0;
   bool estimate_errors_;
 };
+
+/// `verify_results` for many results of one problem, with an evaluator that remembers. `suspects[i]` are positions of
+/// output i to check besides the sample.
+Verdict verify_results(Evaluator& evaluator, const std::vector<Tensor>& outputs, const std::vector<Buffer>& results,
+                       const std::vector<Buffer>& buffers, const VerifyOptions& options, double error_bound,
+                       const std::vector<std::vector<int64_t>>& suspects);
 
 }  // namespace weft

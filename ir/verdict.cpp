@@ -119,11 +119,21 @@ std::string describe_value(DType type, const Value& value) {
 Verdict verify_results(const std::vector<Tensor>& outputs, const std::vector<Buffer>& results,
                        const std::vector<Tensor>& inputs, const std::vector<Buffer>& buffers,
                        const VerifyOptions& options, double error_bound) {
+  Evaluator evaluator(outputs, inputs, buffers, /*estimate_errors=*/!options.exact);
+  return verify_results(evaluator, outputs, results, buffers, options, error_bound, {});
+}
+
+Verdict verify_results(Evaluator& evaluator, const std::vector<Tensor>& outputs, const std::vector<Buffer>& results,
+                       const std::vector<Buffer>& buffers, const VerifyOptions& options, double error_bound,
+                       const std::vector<std::vector<int64_t>>& suspects) {
   if (options.samples < 0) fail("cannot verify {} samples: give a count, or 0 for an automatic one", options.samples);
   if (results.size() != outputs.size()) fail<CallError>("expected {} results, got {}", outputs.size(), results.size());
-  Evaluator evaluator(outputs, inputs, buffers, /*estimate_errors=*/!options.exact);
   const bool inexact = error_bound > 0 && !options.exact;
-  const bool may_spread_nan = inexact && !std::ranges::all_of(buffers, is_finite);
+  std::optional<bool> all_finite;
+  const auto may_spread_nan = [&] {
+    if (!all_finite) all_finite = std::ranges::all_of(buffers, is_finite);
+    return !*all_finite;
+  };
 
   Verdict verdict;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -135,8 +145,8 @@ Verdict verify_results(const std::vector<Tensor>& outputs, const std::vector<Buf
                       fmt::join(evaluator.shape(output), ", "), name_of(result.type()),
                       fmt::join(result.shape(), ", "));
     }
-    const auto positions =
-        sample(evaluator, output, result, options, work_per_second / static_cast<double>(outputs.size()));
+    auto positions = sample(evaluator, output, result, options, work_per_second / static_cast<double>(outputs.size()));
+    if (positions && i < suspects.size()) positions->insert(positions->end(), suspects[i].begin(), suspects[i].end());
     const int64_t count = positions ? std::ssize(*positions) : result.size();
     const auto position_at = [&](int64_t n) { return positions ? (*positions)[n] : n; };
 
@@ -151,7 +161,7 @@ Verdict verify_results(const std::vector<Tensor>& outputs, const std::vector<Buf
       const Value expected = evaluator.element(output, position_at(n));
       const Value actual = scalar::load(result, position_at(n));
       if (expected.error == scalar::unknown) continue;
-      if (may_spread_nan && !std::isfinite(scalar::to_double(type, actual))) continue;
+      if (inexact && !std::isfinite(scalar::to_double(type, actual)) && may_spread_nan()) continue;
       ++verdict.checked;
       const double difference = scalar::distance(type, expected, actual);
       const double tolerance = expected.error + slack;

@@ -1,0 +1,236 @@
+// Whole searches, with real kernels in a real worker.
+
+#include <weft/ir/definition.h>
+#include <weft/tuner/layers.h>
+#include <weft/tuner/log.h>
+#include <weft/tuner/reference.h>
+#include <weft/tuner/worker.h>
+#include <weft/weft.h>
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "support/errors.h"
+#include "support/temporary_directory.h"
+
+namespace weft::testing {
+namespace {
+
+using Status = Trial::Status;
+
+class Tuning : public ::testing::Test {
+ protected:
+  /// Eight candidates for `y`, tried in order.
+  TuneOptions splits() {
+    const Space space = [this](Choices& choose) {
+      Schedule schedule({y});
+      const int64_t factor = choose.one_of("factor", {2, 3, 4, 5, 6, 7, 8, 9});
+      schedule[y].vectorize(schedule[y].split(schedule[y].axes()[0], factor)[1]);
+      return schedule;
+    };
+    return {.space = space, .strategy = exhaustive_search(), .trials = 100, .log = log};
+  }
+
+  std::vector<std::string> logged_trials() const {
+    std::vector<std::string> options;
+    for (const Record& record : read_log(log, [](const std::string& warning) { ADD_FAILURE() << warning; })) {
+      if (record.kind == Record::Kind::trial) options.push_back(record.trial.choices.at(0).option);
+    }
+    return options;
+  }
+
+  TemporaryDirectory folder;
+  std::string log = folder / "log.jsonl";
+  Tensor x = placeholder("x", f32, {1000});
+  Tensor y = compute("y", {1000}, [this](Expr i) { return x(i) * 2.0F + 1.0F; });
+};
+
+/// `tensor`, reading `input` at addresses that no process has. The language would refuse to define it.
+Tensor reading_wildly(const Tensor& tensor, const Tensor& input) {
+  Definition definition = *tensor.operator->();
+  const Expr index = definition.formula.axes[0] + (int64_t{1} << 56);
+  definition.formula.values = {make_node(Read{input, /*proved=*/true}, {index}, f32)};
+  return Tensor(std::make_shared<const Definition>(definition));
+}
+
+TEST_F(Tuning, OutlivesCandidatesThatCrashHangOrSkipTheirLastTile) {
+  const Axis forever = reduce_axis("forever", int64_t{1} << 36);
+  // Each costs more than the definition, or the automatic rules would take it.
+  const Axis k = reduce_axis("k", 1000);
+  const Tensor detour = compute("detour", {1000}, [&](Expr i) { return sum(x(k) * cast(f32, k == i), {k}); });
+  const std::vector<Alternative> lies = {
+      {"crash", reading_wildly(detour, x)},
+      {"hang", compute("hang", {1000}, [&](Expr i) { return sum(x((i + forever) % 1000), {forever}); })},
+      {"skip", compute("skip", {1000}, [&](Expr i) { return select(i < 992, detour(i) * 2.0F + 1.0F, 0.0F); })}};
+  Tensor z = y;
+  for (const Alternative& lie : lies) z = with_alternative(z, lie);
+  const Space space = [&](Choices& choose) {
+    Schedule schedule({z});
+    const auto way = choose.one_of<std::string>("way", {"crash", "hang", "skip", "unknown", "honest"});
+    if (way != "honest") schedule[z].use_alternative(way);
+    if (way == "honest") schedule[z].split(schedule[z].axes()[0], 7);
+    return schedule;
+  };
+  const TuneResult result =
+      tune({z}, {x}, {.space = space, .strategy = exhaustive_search(), .trials = 9, .log = log, .timeout = 1});
+
+  const std::vector expected = {Status::crashed, Status::timed_out, Status::wrong, Status::refused, Status::measured};
+  const std::vector<Record> records = read_log(log, {});
+  ASSERT_EQ(result.trials.size(), expected.size());
+  for (size_t i = 0; i < expected.size(); ++i) {
+    EXPECT_EQ(result.trials[i].status, expected[i]) << i << result.trials[i].message;
+    EXPECT_EQ(records.at(i + 1).trial.status, expected[i]) << i;
+  }
+  EXPECT_TRUE(contains(result.trials[0].message, {"it ended with"}));
+  EXPECT_TRUE(contains(result.trials[1].message, {"did not finish in 1 s"}));
+  EXPECT_TRUE(contains(result.trials[2].message, {"y[99", "is 0, expected"}));
+  EXPECT_TRUE(contains(result.trials[3].message, {"unknown"}));
+  EXPECT_EQ(best_schedule({z}, log).to_json(), result.best.to_json());
+  EXPECT_TRUE(verify(compile(result.best, {x}), {random_buffer(x, 5)}).ok);
+}
+
+TEST_F(Tuning, SeesElementsThatAKernelLeavesAsTheLastOneWroteThem) {
+  const Problem whole({y}, {x}, {}, Target::host());
+  const Tensor start = compute("start", {992}, [&](Expr i) { return x(i) * 2.0F + 1.0F; });
+  Reference reference(whole, false);
+  Worker worker(whole);
+  worker.load(0, whole.compile(Schedule({y})), 60);
+  EXPECT_EQ(reference.check(worker.run(0, 60).outputs, 0), std::nullopt);
+  worker.load(0, Problem({start}, {x}, {}, Target::host()).compile(Schedule({start})), 60);
+  EXPECT_TRUE(contains(reference.check(worker.run(0, 60).outputs, 0).value_or(""), {"y[99", "nan"}));
+}
+
+TEST(Reference, FindsOneWrongElementOutsideItsSample) {
+  const Tensor x = placeholder("x", f32, {500, 1000});
+  const Tensor y = compute("y", {500, 1000}, [&](Expr i, Expr j) { return x(i, j); });
+  const Problem problem({y}, {x}, {}, Target::host());
+  Reference reference(problem, false);
+  EXPECT_EQ(reference.check(problem.buffers(), 0), std::nullopt);
+  const Buffer damaged = problem.buffers()[0].copy();
+  damaged.as<float>()[123'456] += 0.001F;
+  EXPECT_TRUE(contains(reference.check({damaged}, 0).value_or(""), {"y[123, 456]"}));
+}
+
+/// `layers` products with one square matrix.
+std::pair<Tensor, std::vector<Tensor>> chain(int layers, int64_t size) {
+  const Tensor x = placeholder("x", f32, {size, size}), w = parameter("w", f32, {size, size});
+  Tensor last = x;
+  for (int layer = 0; layer < layers; ++layer) {
+    const Axis k = reduce_axis("k", size);
+    last = compute("layer" + std::to_string(layer), {size, size},
+                   [&](Expr i, Expr j) { return sum(last(i, k) * w(k, j), {k}); });
+  }
+  return {last, {x, w}};
+}
+
+TEST(Reference, HoldsALargeNetworkToItsFirstResults) {
+  const auto [y, inputs] = chain(4, 700);
+  const Problem problem({y}, inputs, {}, Target::host());
+  EXPECT_TRUE(Reference(problem, true).interprets());
+  Reference reference(problem, false);
+  ASSERT_FALSE(reference.interprets());
+  const Buffer first = random_buffer(y, 1), second = first.copy();
+  EXPECT_EQ(reference.check({first}, 0), std::nullopt);
+  second.as<float>()[77] += 1e-6F;
+  EXPECT_EQ(reference.check({second}, 0), std::nullopt);
+  second.as<float>()[77] += 0.01F;
+  EXPECT_TRUE(contains(reference.check({second}, 0).value_or(""), {"element 77 of 'layer3'", "default kernel"}));
+}
+
+TEST(Networks, AreTimedByLayer) {
+  const auto [y, inputs] = chain(4, 16);
+  const TuneResult result = tune({y}, inputs, {.trials = 3});
+  for (const Trial& trial : result.trials) {
+    ASSERT_TRUE(trial.ok()) << trial.message;
+    for (const char* layer : {"layer0", "layer1", "layer2", "layer3"}) EXPECT_TRUE(trial.layer_seconds.contains(layer));
+    for (const Choice& choice : trial.choices) {
+      EXPECT_TRUE(trial.layer_seconds.contains(layer_of_decision(choice.decision))) << choice.decision;
+    }
+  }
+}
+
+TEST(Worker, UsesEveryThreadThoughItsParentHasStartedItsOwn) {
+  const int threads = thread_count();
+  const Tensor x = placeholder("x", f32, {1024});
+  const Axis k = reduce_axis("k", 1 << 16);
+  const Tensor y = compute("y", {threads * 64}, [&](Expr i) { return sum(x((i + k) % 1024), {k}); });
+  Schedule schedule({y});
+  schedule[y].parallel(schedule[y].axes()[0]);
+  compile(schedule, {x}).run({random_buffer(x, 1)});
+
+  const Problem problem({y}, {x}, {}, Target::host());
+  Worker worker(problem);
+  worker.load(0, problem.compile(schedule), 60);
+  int seen = 0;  // on a busy machine a thread may miss a call
+  for (int call = 0; call < 500 && seen < threads; ++call) seen = worker.run(0, 60).threads;
+  EXPECT_EQ(seen, threads);
+}
+
+TEST_F(Tuning, LosesOnlyTheTrialInFlightToAKillAndResumes) {
+  const pid_t child = fork();
+  if (child == 0) {
+    TuneOptions options = splits();
+    options.space = [space = options.space, count = 0](Choices& choose) mutable {
+      if (++count == 4) raise(SIGKILL);
+      return space(choose);
+    };
+    tune({y}, {x}, options);
+    _exit(0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  ASSERT_TRUE(WIFSIGNALED(status));
+  EXPECT_EQ(logged_trials(), (std::vector<std::string>{"2", "3", "4"}));
+
+  TuneOptions options = splits();
+  options.trials = 2;
+  const TuneResult result = tune({y}, {x}, options);
+  EXPECT_EQ(std::ranges::count(result.trials, true, &Trial::reused), 3);
+  EXPECT_EQ(logged_trials(), (std::vector<std::string>{"2", "3", "4", "5", "6"}));
+}
+
+TEST_F(Tuning, EndsWithTheSpaceOrWhenToldTo) {
+  TuneOptions options = splits();
+  int trials = 0;
+  options.on_trial = [&](const Trial&) { EXPECT_EQ(logged_trials().size(), ++trials); };
+  options.stop = [&] { return trials == 2; };
+  tune({y}, {x}, options);
+  EXPECT_EQ(trials, 2);
+  EXPECT_EQ(std::ranges::count(read_log(log, {}), true, &Record::winner), 1);
+
+  options = splits();
+  options.strategy = random_search();
+  EXPECT_EQ(tune({y}, {x}, options).trials.size(), 8);
+  EXPECT_EQ(logged_trials().size(), 8);
+}
+
+TEST_F(Tuning, TakesSizeVariablesTablesAndSeveralOutputs) {
+  const Expr n = size_var("n");
+  const Tensor rows = placeholder("rows", i32, {n, 3}), scale = parameter("scale", i32, {3});
+  const Tensor table = constant("table", Buffer::of(i32, {3}, {5, 6, 7}));
+  const Tensor weights = compute("weights", {3}, [&](Expr j) { return scale(j) * table(j); });
+  const Axis k = reduce_axis("k", 3);
+  const Tensor total = compute("total", {n}, [&](Expr i) { return sum(rows(i, k) * weights(k), {k}); });
+  const Tensor twice = compute("twice", {n}, [&](Expr i) { return total(i) * 2; });
+  const Space plain = [&](Choices&) { return Schedule({total, twice}); };
+  EXPECT_TRUE(fails_with([&] { tune({total, twice}, {scale, rows}); }, {"'n' is a size variable", "buffers"}));
+  const std::vector<Buffer> buffers = {random_buffer(scale, 1), random_buffer(i32, {37, 3}, 2)};
+  const TuneResult result = tune({total, twice}, {scale, rows}, {.space = plain, .buffers = buffers});
+  ASSERT_EQ(result.trials.size(), 1);
+  EXPECT_TRUE(result.trials[0].ok()) << result.trials[0].message;
+}
+
+TEST_F(Tuning, NamesWhatIsWrongWithItsOptions) {
+  const Tensor other = compute("other", {1000}, [&](Expr i) { return x(i); });
+  EXPECT_TRUE(
+      fails_with([&] { tune({y}, {x}, {.space = [&](Choices&) { return Schedule({other}); }}); }, {"other tensors"}));
+  EXPECT_TRUE(fails_with([&] { tune({y}, {x}, {.seconds = -1}); }, {"-1 seconds", "negative"}));
+  EXPECT_TRUE(fails_with([&] { tune({y}, {x}, {.log = folder / "no/log"}); }, {"cannot append", "no/log"}));
+  EXPECT_TRUE(fails_with([&] { tune({y}, {x}, {.log = folder.write("notes", "precious\n")}); }, {"not a tuning log"}));
+}
+
+}  // namespace
+}  // namespace weft::testing

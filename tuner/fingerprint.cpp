@@ -1,0 +1,92 @@
+#include <weft/ir/definition.h>
+#include <weft/tuner/fingerprint.h>
+
+#include <fmt/core.h>
+
+#include <unordered_map>
+
+namespace weft {
+namespace {
+
+/// Takes definitions producers first. They and their variables are numbered as they are met.
+class Hasher {
+ public:
+  uint64_t hash() const { return hash_; }
+
+  void add(const Definition& definition) {
+    numbers_.emplace(&definition, numbers_.size());
+    add_all(definition.shape);
+    word(definition.kind);
+    for (const DType type : definition.types) word(type);
+    if (definition.table) {
+      const Buffer& table = *definition.table;
+      hash_ = hash_of({static_cast<const char*>(table.data()), static_cast<size_t>(table.bytes())}, hash_);
+    }
+    if (definition.kind != Definition::Kind::computed) return;
+    const Formula& formula = definition.formula;
+    add_all(formula.axes);
+    add_all(formula.reduce_axes);
+    add_all(formula.expressions());
+    if (const auto& combiner = formula.combiner) {
+      word(combiner->kind);
+      for (const auto* part : {&combiner->identity, &combiner->left, &combiner->right, &combiner->combined}) {
+        add_all(*part);
+      }
+    }
+  }
+
+  void add(const Tensor& tensor) {
+    word(numbers_.at(tensor.operator->()));
+    word(tensor.component());
+  }
+
+ private:
+  template <class T>
+  void word(T value) {
+    hash_ = hash_of(fmt::format("{} ", static_cast<int64_t>(value)), hash_);
+  }
+
+  template <class Exprs>
+  void add_all(const Exprs& exprs) {
+    word(exprs.size());
+    for (const Expr& expr : exprs) word(of(expr));
+  }
+
+  /// By structure, so that it doesn't matter whether equal parts are shared.
+  uint64_t of(const Expr& expr) {
+    if (const auto known = hashes_.find(expr.operator->()); known != hashes_.end()) return known->second;
+    std::string text = fmt::format("{} {}", expr->kind.index(), name_of(expr->type));
+    if (const auto* integer = as<Integer>(expr)) text += fmt::format(" {}", integer->value);
+    if (const auto* real = as<Real>(expr)) text += fmt::format(" {:a}", real->value);
+    if (const auto* operation = as<Operation>(expr)) text += fmt::format(" {}", name_of(operation->op));
+    if (const auto* read = as<Read>(expr)) {
+      text += fmt::format(" {} {}", numbers_.at(read->tensor.operator->()), read->tensor.component());
+    }
+    if (const auto* affine = as<Affine>(expr)) {
+      for (const int64_t coefficient : affine->coefficients) text += fmt::format(" {}", coefficient);
+      text += fmt::format(" {}", affine->constant);
+    }
+    if (const auto* variable = as<Variable>(expr)) {
+      text += fmt::format(" {}", variables_++);
+      if (variable->extent.defined()) text += fmt::format(" {}", of(variable->extent));
+    }
+    for (const Expr& argument : expr->args) text += fmt::format(" {}", of(argument));
+    return hashes_[expr.operator->()] = hash_of(text);
+  }
+
+  uint64_t hash_ = hash_of("");
+  std::unordered_map<const Definition*, size_t> numbers_;
+  std::unordered_map<const Node*, uint64_t> hashes_;
+  int64_t variables_ = 0;
+};
+
+}  // namespace
+
+std::string fingerprint(const std::vector<Tensor>& outputs) {
+  Hasher hasher;
+  for (const Tensor& tensor : definitions_of(outputs)) hasher.add(*tensor.operator->());
+  for (const Tensor& output : outputs) hasher.add(output);
+  return fmt::format("d{:016x}", hasher.hash());  // the letter keeps pandas from reading it as a number
+}
+
+}  // namespace weft

@@ -1,0 +1,94 @@
+#include <weft/compiler/passes.h>
+#include <weft/ir/traverse.h>
+#include <weft/runtime/fail.h>
+#include <weft/tuner/problem.h>
+
+#include <algorithm>
+
+namespace weft {
+
+Problem::Problem(std::vector<Tensor> outputs, std::vector<Tensor> inputs, std::vector<Buffer> buffers, Target target)
+    : outputs_(std::move(outputs)),
+      inputs_(std::move(inputs)),
+      buffers_(std::move(buffers)),
+      target_(std::move(target)),
+      cache_(target_) {
+  const std::vector<Expr> variables = check_signature(outputs_, inputs_);
+  if (!host_can_run(target_)) fail("this machine cannot run code for '{}', so it cannot tune for it", target_.cpu);
+  if (buffers_.empty()) {
+    if (!variables.empty()) {
+      fail("cannot make up data to tune on, since '{}' is a size variable. Give `buffers` of a typical size.",
+           as<Variable>(variables[0])->name);
+    }
+    for (const Tensor& input : inputs_) buffers_.push_back(random_buffer(input, buffers_.size() + 1));
+  }
+  sizes_.match(inputs_, buffers_, "input");
+  for (Buffer& buffer : buffers_) {
+    if (!buffer.is_dense()) buffer = buffer.copy();
+  }
+}
+
+std::vector<Buffer> Problem::allocate_outputs() const {
+  std::vector<Buffer> results;
+  for (const Tensor& output : outputs_) results.emplace_back(output.type(), sizes_.shape_of(output));
+  return results;
+}
+
+std::vector<int64_t> Problem::argument_bytes() const {
+  std::vector<int64_t> bytes;
+  for (const Buffer& buffer : buffers_) bytes.push_back(buffer.bytes());
+  for (const Buffer& buffer : allocate_outputs()) bytes.push_back(buffer.bytes());
+  return bytes;
+}
+
+double Problem::operations() const {
+  double total = 0;
+  for (const Tensor& tensor : definitions_of(outputs_)) {
+    const Formula& formula = tensor->formula;
+    double count = formula.combiner ? 1 : 0;
+    for (const Expr& value : formula.values) {
+      for (const Expr& node : collect<Operation>(value)) {
+        if (node->reads && !is_op(node, Op::select) && !is_op(node, Op::cast)) ++count;
+      }
+    }
+    for (const Expr& extent : tensor.shape()) count *= static_cast<double>(sizes_.evaluate(extent));
+    for (const Axis& axis : formula.reduce_axes) count *= static_cast<double>(sizes_.evaluate(axis.extent()));
+    total += count;
+  }
+  return total;
+}
+
+protocol::Image Problem::compile(const Schedule& schedule) const {
+  Program program = build_program(schedule.graph());
+  const std::vector<const CodeCache::Code*> codes = cache_.compile(program);
+  plan_memory(program);  // for the slots: the functions' own memory is in their code
+  protocol::Image image;
+  for (const CodeCache::Code* code : codes) image.objects.push_back(code->object);
+  image.packed_bytes = sizes_.evaluate(program.packed_bytes);
+  image.bind.scratch_bytes = sizes_.evaluate(program.bind_scratch_bytes);
+  image.run.scratch_bytes = sizes_.evaluate(program.scratch_bytes);
+  for (const Expr& size : program.sizes) image.sizes.push_back(sizes_.evaluate(size));
+  for (const Call& call : program.calls) {
+    protocol::Image::Phase& phase = call.at_bind ? image.bind : image.run;
+    phase.calls.push_back({call.name, call.function, call.slots});
+    phase.worker_bytes = std::max(phase.worker_bytes, sizes_.evaluate(codes[call.function]->worker_bytes));
+  }
+  for (const Slot& slot : program.slots) {
+    if (const auto& table = slot.storage->table) {
+      image.slots.push_back({Storage::Scope::table, std::ssize(image.tables)});
+      const std::span bytes(static_cast<const char*>(table->data()), table->bytes());
+      image.tables.emplace_back(bytes.begin(), bytes.end());
+    } else if (slot.input.defined()) {
+      const auto input = std::ranges::find(inputs_, slot.input);
+      if (input == inputs_.end()) fail("the schedule reads '{}', which is not among the inputs", slot.input.name());
+      image.slots.push_back({Storage::Scope::argument, input - inputs_.begin()});
+    } else if (slot.output >= 0) {
+      image.slots.push_back({Storage::Scope::argument, std::ssize(inputs_) + slot.output});
+    } else {
+      image.slots.push_back({slot.storage->scope, slot.offset.defined() ? sizes_.evaluate(slot.offset) : 0});
+    }
+  }
+  return image;
+}
+
+}  // namespace weft

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <weft/tuner/reference.h>
+#include <weft/tuner/worker.h>
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace weft {
+
+struct Finalist {
+  Trial trial;
+  bool confirmed = false;  ///< it beat the default beyond noise
+};
+
+/// Compiles, checks and times schedules, always in turn with the default one, and survives whatever they do.
+class Referee {
+ public:
+  /// It is an error if the default schedule fails. With a `timeout` of 0, the deadline follows from its time.
+  Referee(const Problem& problem, Reference& reference, const Schedule& default_schedule, double timeout);
+
+  const Trial& default_trial() const { return default_.trial; }
+
+  /// The further a candidate falls short of the `best` speed-up so far, the less time it gets.
+  Trial measure(const Schedule& schedule, double best);
+
+  /// Measures the schedules again in a fresh worker, for about `budget` seconds. The default comes last in the result.
+  std::vector<Finalist> hold_final(const std::vector<Schedule>& schedules, double budget);
+
+ private:
+  struct Entry {
+    Trial trial;
+    protocol::Image image;
+    double error_bound = 0;
+    std::vector<std::set<std::string>> layers;  ///< of each stage of a call, in a network
+  };
+
+  Entry prepare(const Schedule& schedule) const;
+  void restart();
+  double check(int number, Entry& entry);
+  double time(int number, double budget) { return worker_->time(number, budget, 2 * deadline_).seconds; }
+  void race(Entry& entry, double best);
+  std::vector<std::vector<double>> race_all(std::vector<Entry>& entries, double budget);
+
+  const Problem* problem_;
+  Reference* reference_;
+  bool is_network_;
+  Entry default_;
+  double deadline_;
+  std::optional<Worker> worker_;
+};
+
+}  // namespace weft
