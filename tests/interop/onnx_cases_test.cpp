@@ -90,6 +90,8 @@ TEST_P(OnnxCases, OfDebianPassWhereClaimed) {
       "test_training_dropout_default_mask",
       "test_training_dropout_mask",
       // Their data contradicts the shape that their model declares.
+      "test_castlike_BFLOAT16_to_FLOAT",
+      "test_castlike_BFLOAT16_to_FLOAT_expanded",
       "test_castlike_FLOAT_to_BFLOAT16",
       "test_castlike_FLOAT_to_BFLOAT16_expanded",
   };
@@ -102,7 +104,7 @@ TEST_P(OnnxCases, OfDebianPassWhereClaimed) {
       ++count;
     }
   }
-  EXPECT_EQ(count, 672);
+  EXPECT_EQ(count, 670);
 }
 
 }  // namespace
