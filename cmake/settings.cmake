@@ -10,7 +10,7 @@ if(WEFT_CCACHE)
   find_program(WEFT_CCACHE_PROGRAM ccache)
   if(WEFT_CCACHE_PROGRAM)
     # The base directory lets checkouts in different places share results.
-    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${WEFT_CCACHE_PROGRAM})
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${CMAKE_SOURCE_DIR} ${WEFT_CCACHE_PROGRAM})
   endif()
 endif()
 
@@ -33,5 +33,8 @@ function(weft_apply_settings target)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     # GCC 12 reports an overlap inside `"text" + std::string` (its bug 105651).
     target_compile_options(${target} PRIVATE -Wno-restrict)
+  elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    # Clang 19 reports what libstdc++ 12 uses inside std::stable_sort.
+    target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
   endif()
 endfunction()

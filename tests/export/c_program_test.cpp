@@ -129,6 +129,8 @@ TEST_F(CProgram, RunsOnAArch64WithNeon) {
     SCOPED_TRACE(layer.output.name());
     build(layer, target_named("cortex-a53"), {"aarch64-linux-gnu-gcc", "-static"});
     expect_interpreters_output(run_program({"qemu-aarch64", "-cpu", "cortex-a53", program}), layer);
+    const std::string code = run_program({"aarch64-linux-gnu-objdump", "-d", folder / "layer.o"}).out;
+    EXPECT_NE(code.find(".4s"), std::string::npos) << "no instruction works on four lanes";
   }
 }
 
