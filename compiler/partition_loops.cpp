@@ -8,7 +8,7 @@ namespace weft {
 namespace {
 
 /// The operations that all versions of a function's code may add up to, roughly. LLVM's time follows it.
-constexpr int64_t code_budget = 2400;
+constexpr int64_t code_budget = 2000;
 constexpr size_t most_versions = 5;
 
 bool is_tile(const For& loop) { return loop.kind == LoopKind::unrolled || loop.kind == LoopKind::vectorized; }
@@ -49,7 +49,7 @@ struct Key {
 /// Finds the tests in a loop's body for which that loop is the innermost one that is not unrolled or vectorized.
 class KeyFinder {
  public:
-  explicit KeyFinder(const For& loop) : variable_(loop.variable) { scan(loop.body); }
+  KeyFinder(Axis variable, const Stmt& body) : variable_(std::move(variable)) { scan(body); }
 
   std::vector<Key> keys;
 
@@ -129,70 +129,76 @@ Segments cut(const Key& key, const Interval& range, size_t most) {
 
 Stmt partition(const Stmt& stmt, const Facts& facts, int64_t budget);
 
-/// `loop` with its body specialized for each key but those `done`. The result is a sequence of loops.
-class LoopPartitioner {
- public:
-  static Stmt run(const For& loop, const Facts& outside, int64_t budget) {
-    const Facts facts = facts_inside(loop, outside);
-    const Expr own = loop.variable;
-    for (const Key& key : loop.kind == LoopKind::serial ? KeyFinder(loop).keys : std::vector<Key>{}) {
-      if (!equal(key.shape.expr(), own)) continue;
-      Block loops;
-      for (const auto& [range, share] : versions(key, loop.body, facts, budget)) {
-        For part = loop;
-        part.begin = simplify(max(loop.begin, range.low), outside);
-        part.end = simplify(min(loop.end, range.high + 1), outside);
-        const Facts inside = facts.assuming(key.shape, range);
-        part.body = simplify(loop.body, inside);
-        part.body = branches(part, inside, share, {own});
-        loops.statements.push_back(make_stmt(std::move(part)));
-      }
-      return make_stmt(loops);
-    }
-    For whole = loop;
-    whole.body = branches(loop, facts, budget, {});
-    return make_stmt(std::move(whole));
-  }
+/// The ranges of the key that get a version each, with their shares of the budget.
+std::vector<std::pair<Interval, int64_t>> versions(const Key& key, const Stmt& body, const Facts& facts,
+                                                   int64_t budget) {
+  const Interval range = facts.bounds(key.shape);
+  const auto affordable = static_cast<size_t>(budget / std::max<int64_t>(weight(body), 1));
+  if (affordable < 1) return {{range, budget}};
+  const auto [ranges, steady] = cut(key, range, std::min(affordable, most_versions));
+  if (ranges.size() == 1) return {{ranges[0], budget}};
+  std::vector<std::pair<Interval, int64_t>> result;
+  for (size_t i = 0; i < ranges.size(); ++i)
+    result.emplace_back(ranges[i], budget / (i == steady ? 2 : std::ssize(ranges)));
+  return result;
+}
 
- private:
-  /// The ranges of the key that get a version each, with their shares of the budget.
-  static std::vector<std::pair<Interval, int64_t>> versions(const Key& key, const Stmt& body, const Facts& facts,
-                                                            int64_t budget) {
-    const Interval range = facts.bounds(key.shape);
-    const auto affordable = static_cast<size_t>(budget / std::max<int64_t>(weight(body), 1));
-    if (affordable < 1) return {{range, budget}};
-    const auto [ranges, steady] = cut(key, range, std::min(affordable, most_versions));
-    if (ranges.size() == 1) return {{range, budget}};
-    std::vector<std::pair<Interval, int64_t>> result;
-    for (size_t i = 0; i < ranges.size(); ++i)
-      result.emplace_back(ranges[i], budget / (i == steady ? 2 : std::ssize(ranges)));
-    return result;
+/// Whether the statement's parts pass their results through memory, so that each can have versions of its own.
+bool has_separate_parts(const Stmt& stmt) {
+  constexpr int64_t most_in_registers = 512;
+  if (const auto* allocate = as<Allocate>(stmt)) {
+    return allocate->storage->scope == Storage::Scope::local &&
+           allocate->storage->size.as_integer().value_or(INT64_MAX) > most_in_registers;
   }
+  const auto* branch = as<If>(stmt);
+  return as<Block>(stmt) != nullptr || (branch != nullptr && !branch->otherwise && has_separate_parts(branch->then));
+}
 
-  /// The loop's body, as a chain of branches on the keys.
-  static Stmt branches(const For& loop, const Facts& facts, int64_t budget, std::vector<Expr> done) {
-    for (const Key& key : KeyFinder(loop).keys) {
-      const Expr value = key.shape.expr();
-      if (std::ranges::any_of(done, [&](const Expr& other) { return equal(other, value); })) continue;
-      done.push_back(value);
-      Stmt chain;
-      for (const auto& [range, share] : versions(key, loop.body, facts, budget)) {
-        const Facts inside = facts.assuming(key.shape, range);
-        For part = loop;
-        part.body = simplify(loop.body, inside);
-        const Stmt version = branches(part, inside, share, done);
-        // Both ends are tested, so that later passes know the range too.
-        chain = make_stmt(If{simplify(range.low <= value && value <= range.high, facts), version, chain});
-      }
-      return chain;
-    }
-    return partition(loop.body, facts, budget);
+/// The body of a loop over `variable`, as chains of branches on its keys, but for those `done`.
+Stmt branch_on_keys(const Axis& variable, const Stmt& body, const Facts& facts, int64_t budget,
+                    std::vector<Expr> done) {
+  if (has_separate_parts(body)) {
+    const Facts inside = as<If>(body) != nullptr ? facts.assuming(as<If>(body)->condition) : facts;
+    return map_children(body, [&](const Stmt& part) { return branch_on_keys(variable, part, inside, budget, done); });
   }
-};
+  for (const Key& key : KeyFinder(variable, body).keys) {
+    const Expr value = key.shape.expr();
+    if (std::ranges::any_of(done, [&](const Expr& other) { return equal(other, value); })) continue;
+    done.push_back(value);
+    Stmt chain;
+    for (const auto& [range, share] : versions(key, body, facts, budget)) {
+      const Facts inside = facts.assuming(key.shape, range);
+      const Stmt version = branch_on_keys(variable, simplify(body, inside), inside, share, done);
+      // Both ends are tested, so that later passes know the range too.
+      chain = make_stmt(If{simplify(range.low <= value && value <= range.high, facts), version, chain});
+    }
+    return chain;
+  }
+  return partition(body, facts, budget);
+}
+
+/// A serial loop whose own variable is a key becomes several loops, with no branch to choose between them.
+Stmt partition_loop(For loop, const Facts& outside, int64_t budget) {
+  const Facts facts = facts_inside(loop, outside);
+  const bool may_split = loop.kind == LoopKind::serial && !has_separate_parts(loop.body);
+  for (const Key& key : may_split ? KeyFinder(loop.variable, loop.body).keys : std::vector<Key>{}) {
+    if (!equal(key.shape.expr(), loop.variable)) continue;
+    Block loops;
+    for (const auto& [range, share] : versions(key, loop.body, facts, budget)) {
+      const Facts inside = facts.assuming(key.shape, range);
+      const Stmt body = branch_on_keys(loop.variable, simplify(loop.body, inside), inside, share, {loop.variable});
+      loops.statements.push_back(make_stmt(For{loop.variable, simplify(max(loop.begin, range.low), outside),
+                                               simplify(min(loop.end, range.high + 1), outside), loop.kind, body}));
+    }
+    return make_stmt(loops);
+  }
+  loop.body = branch_on_keys(loop.variable, loop.body, facts, budget, {});
+  return make_stmt(std::move(loop));
+}
 
 Stmt partition(const Stmt& stmt, const Facts& facts, int64_t budget) {
   if (const auto* loop = as<For>(stmt)) {
-    if (!is_tile(*loop)) return LoopPartitioner::run(*loop, facts, budget);
+    if (!is_tile(*loop)) return partition_loop(*loop, facts, budget);
     if (loop->kind == LoopKind::vectorized) return stmt;
     budget /= loop->variable->range.high + 1;
   }

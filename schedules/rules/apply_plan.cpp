@@ -242,8 +242,9 @@ class PlanApplier {
     // Weights that are used only a few times each come from far away, faster than the hardware's own prefetching.
     const auto is_streamed = [&](int producer) {
       const double size = size_of((*scope_)[producer]);
-      return scope_->is_bound(producer) && 4 * size > static_cast<double>(2 * scope_->target().l2_bytes) &&
-             core_->elements * core_->terms <= 64 * size;
+      const bool is_far = scope_->weights_are_cold() || 4 * size > static_cast<double>(2 * scope_->target().l2_bytes);
+      return scope_->is_bound(producer) && is_far &&
+             core_->elements * core_->terms <= (scope_->weights_are_cold() ? 256 : 64) * size;
     };
     const std::vector<int> producers = (*scope_)[anchor.id()].producers;
     const auto weights = std::ranges::find_if(producers, is_streamed);

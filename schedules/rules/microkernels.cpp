@@ -6,7 +6,7 @@
 namespace weft::rules {
 namespace {
 
-constexpr int64_t line_bytes = 64;
+constexpr double line_bytes = 64;
 
 class MicrokernelSearch {
  public:
@@ -99,15 +99,26 @@ class MicrokernelSearch {
 
   /// What reading an operand where it lies adds to a tile's time, as a share of it.
   double scatter_penalty(const Walk& walk, const Tile& tile) const {
-    const auto inner = std::ranges::find_if(walk.order, [&](size_t d) { return core_->dims[d].reduction; });
-    if (inner == walk.order.end() || extents_[*inner] < 16)
-      return inner == walk.order.end() || tile.factors[*inner] > 1 ? 0 : 0.02;
-    const int64_t bytes = walk.strides[*inner] * walk.element_bytes;
-    if (bytes < 2 * line_bytes) return 0;
-    const bool is_vector = tile.vector >= 0 && walk.moves(tile.vector);
-    // Strides of a large power of two fall into few cache sets.
-    return (is_vector ? 0.06 : 0.2) +
-           (bytes % 1024 == 0 && (*scope_)[walk.stage].kind != Definition::Kind::computed ? 0.4 : 0);
+    Extents box = tile.factors;
+    double run = 1;  // of neighbouring elements
+    bool aliases = false;
+    for (const size_t d : walk.order) {
+      if (core_->dims[d].reduction) box[d] = extents_[d];
+      const auto stride = static_cast<double>(walk.strides[d]);
+      if (stride <= std::max(run, 4.0)) run += stride * static_cast<double>(box[d] - 1);
+      // Strides of a large power of two fall into few cache sets. Memory of our own avoids them.
+      aliases = aliases || (box[d] >= 16 && walk.strides[d] * walk.element_bytes % 1024 == 0);
+    }
+    const double runs = walk.footprint(box) / run, lines = runs * (run * walk.element_bytes / line_bytes + 1);
+    // Where it lies, the operand also decides the innermost loop, which may be short.
+    const auto inner =
+        std::ranges::find_if(walk.order, [&](size_t d) { return core_->dims[d].reduction && tile.factors[d] == 1; });
+    const double short_loop =
+        inner == walk.order.end() || extents_[*inner] >= 8 ? 0 : 0.4 / static_cast<double>(extents_[*inner]);
+    const double fixed = short_loop + (aliases && !(*scope_)[walk.stage].is_computed() ? 0.4 : 0);
+    if (lines * line_bytes <= static_cast<double>(scope_->target().l1_bytes) / 4) return fixed;
+    // Each run starts with a miss that nothing has fetched ahead. Vectors are mostly reused from the first cache level.
+    return fixed + runs * (tile.vector >= 0 && walk.moves(tile.vector) ? 0.6 : 4) / tile.cycles;
   }
 
   /// Adds the microkernel with each sensible treatment of the operands from `index` on.
@@ -140,7 +151,7 @@ class MicrokernelSearch {
     const Treatment copy =
         packs_tightly(walk) && group_->feeder(walk.stage) == nullptr ? Treatment::packed : Treatment::permuted;
     const bool can_help = copy == Treatment::packed
-                              ? is_scattered || (is_vector && scatter_penalty(walk, tile) > 0)
+                              ? is_scattered || (is_vector && scatter_penalty(walk, tile) > 0.02)
                               : is_scattered && has_axis_for(walk, along) && walk.strides[along] > 4;
     if (can_help) next(copy, 0, is_vector ? -1 : along);
     // Tiles were ranked as if a cheaper copy were made.

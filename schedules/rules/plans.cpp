@@ -12,7 +12,7 @@ namespace {
 // Bytes a cycle that one core gets from the shared cache and from memory, and cycles to start a parallel loop.
 constexpr double shared_cache_rate = 20, memory_rate = 6, launch_cycles = 4000;
 /// The share of the shorter of computing and waiting for data that the longer does not hide.
-constexpr double exposed = 0.5;
+constexpr double exposed = 0.3;
 constexpr double most_recomputed = 2.5;
 
 double real(int64_t value) { return static_cast<double>(value); }
@@ -52,12 +52,23 @@ class PlanSearch {
       classes_[reusing_[d] ? 1 : 0].push_back(d);
     }
     for (auto& dims : classes_) std::ranges::sort(dims, {}, [&](size_t d) { return group.root_dim(d); });
-    for (const Walk& walk : core_->reads) data_bytes_ += walk.footprint(extents_) * walk.element_bytes;
+    for (const Walk& walk : core_->reads) {
+      const double bytes = group.feeder(walk.stage) != nullptr ? 0 : walk.footprint(extents_) * walk.element_bytes;
+      all_bytes_ += bytes;
+      if (scope.is_bound(walk.stage) && scope.weights_are_cold()) cold_bytes_ += bytes;
+    }
+    for (const View& feeder : group.feeders) {
+      for (const Walk& walk : feeder.reads) {
+        if (group.feeder(walk.stage) == nullptr)
+          source_bytes_ += std::min(walk.footprint(feeder.extents()), size_of(scope[walk.stage])) * walk.element_bytes;
+      }
+    }
     for (const Walk& walk : group.root.reads) {
       if (group.anchor && walk.stage != core_->stage)
         root_bytes_ += walk.footprint(group.root.extents()) * walk.element_bytes;
     }
     root_bytes_ += group.root.elements * group.root.accumulator_bytes;
+    all_bytes_ += root_bytes_ + source_bytes_;
   }
 
   std::vector<Plan> run() {
@@ -122,6 +133,13 @@ class PlanSearch {
     return elements;
   }
 
+  /// The bytes a cycle that a core can stream through data of this size. Others use the shared cache too.
+  double rate_for(double bytes) const {
+    if (bytes < real(target_->threads * target_->l2_bytes)) return 2 * shared_cache_rate;
+    const double missing = std::clamp(2 * bytes / real(target_->l3_bytes) - 1, 0.0, 1.0);
+    return 1 / (missing / memory_rate + (1 - missing) / shared_cache_rate);
+  }
+
   double bytes_of(const Extents& box, bool with_result) const {
     double bytes = with_result ? core_->write.footprint(box) * core_->accumulator_bytes : 0;
     for (const Walk& walk : core_->reads) bytes += walk.footprint(box) * walk.element_bytes;
@@ -129,11 +147,12 @@ class PlanSearch {
   }
 
   /// What the core's operands bring into a thread's own cache, given boxes that nest from the whole inwards.
-  double operand_traffic(std::span<const Extents* const> boxes, bool parallel) const {
+  double operand_traffic(std::span<const Extents* const> boxes, bool parallel, bool are_fed) const {
     size_t level = 0;
     while (level + 1 < boxes.size() && bytes_of(*boxes[level], true) > 0.8 * real(target_->l2_bytes)) ++level;
     double traffic = 0;
     for (const Walk& walk : core_->reads) {
+      if (are_fed && group_->feeder(walk.stage) != nullptr) continue;
       // An operand that is the same for the next box is still there.
       size_t own = level;
       const double elements = walk.footprint(*boxes[level]);
@@ -145,10 +164,9 @@ class PlanSearch {
     return traffic;
   }
 
-  /// The cycles of the feeders and copies, and the bytes and launches of those that are stages of their own.
+  /// The cycles of the feeders and copies, and the launches of those that are stages of their own.
   struct Feeding {
     double cycles = 0;
-    double bytes = 0;
     double launches = 0;
     double deferred_cycles = 0;
     double local_bytes = 0;
@@ -160,9 +178,10 @@ class PlanSearch {
     const auto add = [&](double cycles, double size, double local, int element_bytes) {
       total.cycles += cycles * (local > 0 ? local * boxes : size) / lanes_;
       total.local_bytes += local * element_bytes;
-      total.bytes += local > 0 ? 0 : 2 * size * element_bytes;
-      total.deferred_cycles +=
-          local > 0 ? 0 : cycles * size / lanes_ + size * element_bytes * exposed / shared_cache_rate;
+      // A stage of its own has no arithmetic to hide its reads and writes behind.
+      const double moving = local > 0 ? 0 : 2 * size * element_bytes / rate_for(all_bytes_ + size * element_bytes);
+      total.cycles += moving;
+      total.deferred_cycles += local > 0 ? 0 : cycles * size / lanes_ + moving / 2;
       total.launches += local > 0 ? 0 : 1;
     };
     std::vector<std::optional<Extents>> regions(group_->feeders.size());
@@ -235,12 +254,11 @@ class PlanSearch {
                  tasks = plan.feed_locally ? count_boxes(*core_, outer).second : exact_blocks;
     const std::array boxes = {&std::as_const(extents_), &std::as_const(outer), &std::as_const(plan.block),
                               &std::as_const(run)};
-    const double own_cache = real(target_->l2_bytes), all_bytes = data_bytes_ + root_bytes_;
-    double traffic = operand_traffic(boxes, tasks > 1) + root_bytes_ + fed.bytes;
-    if (fed.local_bytes > 0.6 * own_cache) traffic += 2 * fed.local_bytes * count_boxes(*core_, outer).second;
-    const double waiting = traffic / (all_bytes < threads * own_cache              ? 2 * shared_cache_rate
-                                      : all_bytes < 0.75 * real(target_->l3_bytes) ? shared_cache_rate
-                                                                                   : memory_rate);
+    const bool fed_in_cache = plan.feed_locally && fed.local_bytes <= 0.6 * real(target_->l2_bytes);
+    double traffic =
+        operand_traffic(boxes, tasks > 1, fed_in_cache) + root_bytes_ + (plan.feed_locally ? source_bytes_ : 0);
+    if (plan.feed_locally && !fed_in_cache) traffic += fed.local_bytes * count_boxes(*core_, outer).second;
+    const double waiting = traffic / rate_for(all_bytes_) + cold_bytes_ / memory_rate;
     const double serial = std::max(compute, waiting) + exposed * std::min(compute, waiting) + fed.local_bytes / 100;
 
     // With few tasks, a thread that is held up holds up all.
@@ -271,8 +289,10 @@ class PlanSearch {
   std::vector<bool> reusing_;
   std::array<std::vector<size_t>, 2> classes_;  ///< the dimensions that blocks cut: the others, and the reusing ones
   double lanes_;
-  double data_bytes_ = 0;
-  double root_bytes_ = 0;
+  double all_bytes_ = 0;
+  double root_bytes_ = 0;    ///< that the root reads and writes
+  double source_bytes_ = 0;  ///< that the feeders read from outside the group
+  double cold_bytes_ = 0;    ///< that come from memory on every call
   std::vector<Plan> plans_;
   double worst_ = INFINITY;
 };

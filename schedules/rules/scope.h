@@ -12,8 +12,7 @@ namespace weft::rules {
 /// A schedule in the making, and the stages of it that the rules have yet to deal with.
 class Scope {
  public:
-  Scope(Schedule& schedule, const Target& target, std::set<int> open)
-      : schedule_(&schedule), target_(&target), open_(std::move(open)), first_new_(schedule.graph().size()) {}
+  Scope(Schedule& schedule, const Target& target, std::set<int> open);
 
   const Graph& graph() const { return schedule_->graph(); }
   const StageState& operator[](int id) const { return graph()[id]; }
@@ -30,6 +29,9 @@ class Scope {
   /// Whether the stage follows from parameters and constants alone, and so costs nothing at run time.
   bool is_bound(int id) const;
 
+  /// Whether the parameters together are too large to stay in the cache from one call to the next.
+  bool weights_are_cold() const { return weights_are_cold_; }
+
   /// Whether it is a reduction that uses the elements of two or more operands many times over.
   bool is_contraction(int id) const;
 
@@ -42,6 +44,7 @@ class Scope {
   std::set<int> open_;
   std::set<int> closed_;
   int first_new_;
+  bool weights_are_cold_ = false;
   mutable std::map<int, bool> bound_;
 };
 

@@ -201,7 +201,8 @@ class TileSearch {
         (tile.vector >= 0 && view_->dims[tile.vector].tested) || (tile.rows >= 0 && view_->dims[tile.rows].tested);
     const double overhead = steps > 1 ? 3 + (tests_in_loop && tests_tile ? 4 + 2 * count * terms : 0) : 0;
     const double busy =
-        std::max({operations / 2, load_time, (operations + 2 * load_time + overhead) / issue_width}) + 0.08 * load_time;
+        std::max({operations / 2, 1.15 * load_time, (operations + 2 * load_time + overhead) / issue_width}) +
+        0.08 * load_time;
     // The next tile's work can fill the wait, unless this one is long.
     const double wait = view_->is_reduction ? latency * terms * (view_->terms > 16 ? 1.1 : 0.4) : 0;
     const double step = std::max(busy, wait) + (steps > 1 ? 4 / trips : 0);
