@@ -315,7 +315,7 @@ class StageMaker {
           choices_.chance(50) ? where && axis <= choices_.among(all_axes()) : select(where, operand(boolean), false);
     }
     const bool lowest_first = choices_.chance(50);
-    const std::vector<Tensor> results = define({term, where}, [&](const std::vector<Expr>& parts) {
+    std::vector<Tensor> results = define({term, where}, [&](const std::vector<Expr>& parts) {
       return reduce_terms(kind, lowest_first, parts[0], parts[1]);
     });
     if (kind >= 7 || !choices_.chance(50)) return results;

@@ -225,10 +225,13 @@ class Mover {
     const Axis row = loop_of(stage, [&](const Axis& each) { return is_spatial(each) && !each.same_as(parts[1]); });
     std::array<Axis, 2> rows;
     if (!attempt("split", [&] { rows = stage.split(row, choices_.among({2, 3, 4, 8})); })) return;
-    std::vector<Axis> order = stage.loops();
-    std::ranges::stable_sort(order, {}, [&](const Axis& each) {
-      return each.same_as(parts[1]) ? 3 : each.same_as(rows[1]) ? 2 : is_spatial(each) ? 0 : 1;
-    });
+    std::vector<Axis> order;
+    for (const bool spatial : {true, false}) {
+      for (const Axis& each : stage.loops()) {
+        if (is_spatial(each) == spatial && !each.same_as(rows[1]) && !each.same_as(parts[1])) order.push_back(each);
+      }
+    }
+    order.insert(order.end(), {rows[1], parts[1]});
     attempt("reorder", [&] { stage.reorder(order); });
     attempt("unroll", [&] { stage.unroll(rows[1]); });
   }

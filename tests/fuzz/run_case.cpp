@@ -111,10 +111,11 @@ void print_case(const Recipe& recipe) {
                    "Target target = target_named(\"{}\");\n"
                    "target.vector_bytes = {}, target.vector_registers = {}, target.lane_masks = {};\n",
                    target.cpu, target.vector_bytes, target.vector_registers, target.lane_masks)
-            << "Schedule schedule(outputs);" << std::endl;
+            << "Schedule schedule(outputs);\n"
+            << std::flush;
   Coverage coverage;
   std::cout << random_schedule(recipe, drawn.program, target, coverage)
-            << "std::cout << verify(compile(schedule, inputs, {.target = target}), buffers);" << std::endl;
+            << "std::cout << verify(compile(schedule, inputs, {.target = target}), buffers);\n";
 }
 
 }  // namespace weft::fuzz
