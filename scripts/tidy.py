@@ -15,6 +15,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 TIDY = "clang-tidy-19"
+# Clang 19 reports what libstdc++ 12 uses inside std::stable_sort. GCC's build still reports our own deprecated calls.
+QUIET_STABLE_SORT = "--extra-arg=-Wno-deprecated-declarations"
 
 
 def fingerprint(entry: dict[str, str], settings: bytes) -> str:
@@ -44,7 +46,7 @@ def main() -> int:
         mark = arguments.cache / fingerprint(entry, settings)
         if mark.exists():
             return True
-        command = [TIDY, "--quiet", "-p", str(arguments.build), entry["file"]]
+        command = [TIDY, "--quiet", QUIET_STABLE_SORT, "-p", str(arguments.build), entry["file"]]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
             print(result.stdout or result.stderr, end="", flush=True)
