@@ -47,8 +47,8 @@ struct LayerTime {
   double seconds = 0;
 };
 
-/// Sums the times of a kernel's root stages, given by name, for each layer. A layer without a stage of its own counts
-/// with the first one that reads it.
+/// Sums the times of a kernel's root stages, given by name, for each layer. A layer whose result is computed inside
+/// a later stage counts with the first layer that reads it.
 std::vector<LayerTime> times_by_layer(const std::vector<OnnxLayer>& layers,
                                       const std::multimap<std::string, double>& stage_seconds);
 

@@ -91,11 +91,12 @@ TEST_F(Onnx, BatchNormFoldsIntoWeightsThatNothingElseNeeds) {
 TEST_F(Onnx, StageTimesAddUpByLayer) {
   const OnnxModel model = load(parse(R"((float[1, 1, 4] x) => (float[1, 1, 3] y) <float[1, 1, 2] w = {1, 2}> {
       c = Conv<pads = [1, 0]>(x, w) r = Relu(c) y = MaxPool<kernel_shape = [2]>(r) })"));
-  const auto rows = times_by_layer(model.layers, {{"x.pad.packed", 1}, {"Relu_1", 2}, {"MaxPool_2", 4}, {"other", 8}});
+  const auto rows = times_by_layer(
+      model.layers, {{"x.pad.packed", 0.5}, {"Conv_0", 0.5}, {"Relu_1", 2}, {"MaxPool_2", 4}, {"other", 8}});
   ASSERT_EQ(rows.size(), 4);
   for (size_t i = 0; i < 4; ++i) EXPECT_EQ(rows[i].seconds, 1 << i);
 
-  const auto fused = times_by_layer(model.layers, {{"Relu_1", 2}, {"Relu_1.tile", 1}, {"MaxPool_2", 4}});
+  const auto fused = times_by_layer(model.layers, {{"Relu_1", 2}, {"Conv_0.input", 1}, {"MaxPool_2", 4}});
   ASSERT_EQ(fused.size(), 2);
   EXPECT_EQ(fused[0].name, "Conv_0");
   EXPECT_EQ(fused[0].op, "Conv+Relu");
