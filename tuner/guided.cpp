@@ -42,8 +42,8 @@ uint64_t signature(const Point& point) {
 /// The search among the decisions of one layer. Each candidate is a good earlier one with a decision or two changed.
 class LayerSearch {
  public:
-  /// The layer's best time so far, as a share of the default kernel's.
-  double share() const { return std::isfinite(best_cost()) ? std::exp(best_cost()) : 1; }
+  /// The layer's best time so far as a share of the default kernel's, and less once it runs out of new candidates.
+  double urgency() const { return (std::isfinite(best_cost()) ? std::exp(best_cost()) : 1) / (1 + 9 * stalls_); }
 
   void repeat_best() {
     draft_ = observations_[best_].point;
@@ -69,7 +69,8 @@ class LayerSearch {
     const bool predicted = seconds_ > 0;
 
     size_t pick = 0;
-    if (surrogate_ && dice.chance(blindness())) {
+    // Now and then the change is blind too, or options that the model wrongly scorns would never be tried.
+    if (surrogate_ && dice.chance(blindness() + (slot->decision == focus_ ? 0.1 : 0))) {
       pick = dice.below(options.size());
     } else if (surrogate_ && (slot->decision == focus_ || dice.chance(predicted ? 0.1 : 0.25))) {
       pick = most_promising(name, options, *slot);
@@ -93,7 +94,8 @@ class LayerSearch {
     if (added) {
       observations_.push_back({point, cost});
     } else if (double& known = observations_[entry->second].cost; std::isfinite(cost)) {
-      known = std::isfinite(known) ? (known + cost) / 2 : cost;  // in a network, a layer is timed in every trial
+      // In a network a layer is timed in every trial, and a great change is a neighbour's doing.
+      known = std::isfinite(known) ? known + std::clamp(cost - known, -0.2, 0.05) / 2 : cost;
     }
     const size_t previous = best_;
     best_ = std::ranges::min_element(observations_, {}, &Observation::cost) - observations_.begin();
@@ -213,7 +215,7 @@ class Guided : public Strategy {
   }
 
   double weight(const std::string& layer, const LayerSearch& search) const {
-    return search.share() / static_cast<double>(layer.empty() ? 1 + 4 * layers_.size() : 1);
+    return search.urgency() / static_cast<double>(layer.empty() ? 1 + 4 * layers_.size() : 1);
   }
 
   uint64_t seed_;
