@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import tvm
+import tvm.s_tir.tensor_intrin  # slow to load, and otherwise charged to the first search
 from tvm import te, topi
 from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule as ms
@@ -57,6 +58,7 @@ def tune_tvm(module: tvm.IRModule, target: tvm.target.Target, seconds: float) ->
                 max_trials_global=1_000_000,
                 # On a few cores, one batch of the default 64 would overrun a short budget several times.
                 num_trials_per_iter=64 if seconds > 60 else 8,
+                builder=ms.builder.LocalBuilder(max_workers=THREADS, timeout_sec=120),
                 database=database,
                 measure_callbacks=[*ms.measure_callback.MeasureCallback.create("default"), callback()],
                 num_tuning_cores=THREADS,
