@@ -58,7 +58,8 @@ class NestBuilder {
     for (const Expr& value : formula.values) values_.push_back(in_loops(value));
 
     for (const Expr& guard : nest.spatial_guards) add_guard(simplify(guard, facts, renamed), true);
-    for (const Expr& guard : region.guards(indices_, stage_->shape)) add_guard(simplify(guard, facts), true);
+    // The box is allocated whole, so the part of it that these rule out is padding.
+    for (const Expr& guard : region.guards(indices_, stage_->shape)) add_guard(simplify(guard, facts), true, true);
     for (const Expr& guard : nest.reduction_guards) add_guard(guard, false);
     add_guard(in_loops(formula.where), false);
     skip_padding_terms();
@@ -79,7 +80,7 @@ class NestBuilder {
     for (Guard& guard : guards_) {
       // Only a guard on the last index itself: what fails another may be an element that some other iteration owns.
       auto sum = guard.spatial ? nonnegative_sum(guard.condition) : std::nullopt;
-      if (!sum || !has_lane(guard.condition)) continue;
+      if (guard.loose || !sum || !has_lane(guard.condition)) continue;
       guard.loose = level_of(Linear(*sum).add(last, -sum->coefficient_of(lane)).expr()) < 0;
     }
     return region;
@@ -125,12 +126,12 @@ class NestBuilder {
   }
 
   /// A guard on terms goes around the update alone, and one that reads goes innermost, inside the others.
-  void add_guard(const Expr& conditions, bool spatial) {
+  void add_guard(const Expr& conditions, bool spatial, bool loose = false) {
     for (const Expr& condition : conjuncts(conditions)) {
       const int level = condition->reads ? levels()
                         : spatial        ? level_of(condition)
                                          : std::max(level_of(condition), tile_level_);
-      guards_.push_back({condition, level, spatial});
+      guards_.push_back({condition, level, spatial, loose});
     }
   }
 

@@ -44,12 +44,16 @@ struct Key {
   Linear shape;
   std::set<int64_t> breaks;  ///< a test differs between `break - 1` and `break`
   int rising = 0;            ///< how many more tests hold for high values than for low ones
+  bool masks_lanes = false;
 };
 
 /// Finds the tests in a loop's body for which that loop is the innermost one that is not unrolled or vectorized.
 class KeyFinder {
  public:
-  KeyFinder(Axis variable, const Stmt& body) : variable_(std::move(variable)) { scan(body); }
+  KeyFinder(Axis variable, const Stmt& body) : variable_(std::move(variable)) {
+    scan(body);
+    std::ranges::stable_partition(keys, &Key::masks_lanes);
+  }
 
   std::vector<Key> keys;
 
@@ -57,6 +61,7 @@ class KeyFinder {
   void scan(const Stmt& stmt) {
     const auto* loop = as<For>(stmt);
     if (loop != nullptr) (is_tile(*loop) ? tile_ : deeper_).push_back(loop->variable);
+    if (loop != nullptr && loop->kind == LoopKind::vectorized) lane_ = loop->variable;
     const auto in_expr = [&](const Expr& expr) {
       visit(expr, [&](const Expr& node) {
         if (node->type == boolean && !node->reads) add(node, as<If>(stmt) != nullptr);
@@ -84,9 +89,11 @@ class KeyFinder {
     for (const int64_t value : values_of(inner).value_or(std::set{inner.expr()->range.low, inner.expr()->range.high}))
       key->breaks.insert(scale > 0 ? ceil_div(-value, scale) : floor_div(value, -scale) + 1);
     key->rising += scale > 0 ? 1 : -1;
+    key->masks_lanes = key->masks_lanes || (lane_.defined() && depends_on(test, lane_));
   }
 
   Axis variable_;
+  Axis lane_;
   std::vector<Axis> tile_;
   std::vector<Axis> deeper_;
 };
@@ -133,9 +140,13 @@ Stmt partition(const Stmt& stmt, const Facts& facts, int64_t budget);
 std::vector<std::pair<Interval, int64_t>> versions(const Key& key, const Stmt& body, const Facts& facts,
                                                    int64_t budget) {
   const Interval range = facts.bounds(key.shape);
-  const auto affordable = static_cast<size_t>(budget / std::max<int64_t>(weight(body), 1));
+  // A mask that is not constant makes every access in the tile longer, where another test is only a branch. So keys
+  // that mask lanes may overdraw, and the others leave them room.
+  const int64_t size = std::max<int64_t>(weight(body), 1);
+  const auto affordable =
+      static_cast<size_t>(key.masks_lanes ? std::max(budget, code_budget / 3) / size : 2 * budget / (3 * size));
   if (affordable < 1) return {{range, budget}};
-  const auto [ranges, steady] = cut(key, range, std::min(affordable, most_versions));
+  const auto [ranges, steady] = cut(key, range, std::clamp<size_t>(affordable, 3, most_versions));
   if (ranges.size() == 1) return {{ranges[0], budget}};
   std::vector<std::pair<Interval, int64_t>> result;
   for (size_t i = 0; i < ranges.size(); ++i)

@@ -72,10 +72,11 @@ class PlanSearch {
   }
 
   std::vector<Plan> run() {
-    for (Microkernel& kernel : best_microkernels(*scope_, *group_, most_ > 1 ? 4 : 2)) {
+    for (Microkernel& kernel : best_microkernels(*scope_, *group_, 3)) {
       Plan plan{std::make_shared<const Microkernel>(std::move(kernel)), {}, reusing_};
       const Tile& tile = plan.microkernel->tile;
-      if (tile.cycles_for(*core_, extents_) > 1.05 * target_->threads * worst_) continue;
+      least_cycles_ = tile.cycles_for(*core_, extents_);
+      if (least_cycles_ > target_->threads * worst_) continue;
       const bool has_panel =
           group_->anchor && tile.vector >= 0 && scope_->is_contraction(core_->stage) && !classes_[1].empty();
       const bool has_feeders =
@@ -89,7 +90,7 @@ class PlanSearch {
             plan.hold_panel = has_panel;
             consider(plan);
             plan.hold_panel = false;
-            if (has_panel && (most_ > 1 || core_->terms <= 128)) consider(plan);
+            if (has_panel) consider(plan);
           }
         }
       }
@@ -179,9 +180,9 @@ class PlanSearch {
       total.cycles += cycles * (local > 0 ? local * boxes : size) / lanes_;
       total.local_bytes += local * element_bytes;
       // A stage of its own has no arithmetic to hide its reads and writes behind.
-      const double moving = local > 0 ? 0 : 2 * size * element_bytes / rate_for(all_bytes_ + size * element_bytes);
+      const double moving = local > 0 ? 0 : 3 * size * element_bytes / rate_for(all_bytes_ + size * element_bytes);
       total.cycles += moving;
-      total.deferred_cycles += local > 0 ? 0 : cycles * size / lanes_ + moving / 2;
+      total.deferred_cycles += local > 0 ? 0 : cycles * size / lanes_ + moving / 3;
       total.launches += local > 0 ? 0 : 1;
     };
     std::vector<std::optional<Extents>> regions(group_->feeders.size());
@@ -211,9 +212,15 @@ class PlanSearch {
     const int vector = plan.microkernel->tile.vector;
     const bool transposes =
         vector >= 0 && (group_->ties[vector] < 0 || group_->root.write.strides[group_->ties[vector]] != 1);
-    const double bytes = core_->write.footprint(plan.block) * core_->accumulator_bytes;
-    const double spilled = bytes > 0.5 * real(target_->l2_bytes) ? 6 : bytes > real(target_->l1_bytes) ? 1.5 : 0;
-    return (group_->root.elements * vector_cycles(group_->root, transposes) + core_->elements * spilled) / lanes_;
+    return group_->root.elements * vector_cycles(group_->root, transposes) / lanes_;
+  }
+
+  /// What passing through a block's temporaries costs, which grows as they crowd the caches.
+  double crowding(const Plan& plan, double fed_bytes, double feedings) const {
+    const bool has_block = group_->anchor && !plan.microkernel->in_registers;
+    const double bytes = fed_bytes + (has_block ? core_->write.footprint(plan.block) * core_->accumulator_bytes : 0);
+    const double passed = fed_bytes * feedings + (has_block ? core_->elements * core_->accumulator_bytes : 0);
+    return passed / target_->vector_bytes * std::min(8 * bytes / real(target_->l2_bytes), 6.0);
   }
 
   /// The bytes that a tile draws from the second cache level, as cycles.
@@ -246,9 +253,11 @@ class PlanSearch {
     }
     const auto [blocks, exact_blocks] = count_boxes(*core_, plan.block);
     const Feeding fed = feeding(plan, outer);
-    double compute =
-        tile.cycles_for(*core_, plan.block) * exact_blocks * (blocks > exact_blocks ? 1.02 : 1) + 40 * blocks;
-    compute += finishing(plan) + panel_cycles(plan) + fed.cycles;
+    double compute = std::max(tile.cycles_for(*core_, plan.block) * exact_blocks, least_cycles_) *
+                         (blocks > exact_blocks ? 1.02 : 1) +
+                     40 * blocks;
+    compute += finishing(plan) + panel_cycles(plan) + fed.cycles +
+               crowding(plan, fed.local_bytes, count_boxes(*core_, outer).second);
 
     const double threads = target_->threads,
                  tasks = plan.feed_locally ? count_boxes(*core_, outer).second : exact_blocks;
@@ -259,7 +268,7 @@ class PlanSearch {
         operand_traffic(boxes, tasks > 1, fed_in_cache) + root_bytes_ + (plan.feed_locally ? source_bytes_ : 0);
     if (plan.feed_locally && !fed_in_cache) traffic += fed.local_bytes * count_boxes(*core_, outer).second;
     const double waiting = traffic / rate_for(all_bytes_) + cold_bytes_ / memory_rate;
-    const double serial = std::max(compute, waiting) + exposed * std::min(compute, waiting) + fed.local_bytes / 100;
+    const double serial = std::max(compute, waiting) + exposed * std::min(compute, waiting);
 
     // With few tasks, a thread that is held up holds up all.
     const double shared = serial * std::ceil(tasks / threads - 0.01) / tasks * (1 + 0.04 * threads / tasks) +
@@ -294,6 +303,7 @@ class PlanSearch {
   double source_bytes_ = 0;  ///< that the feeders read from outside the group
   double cold_bytes_ = 0;    ///< that come from memory on every call
   std::vector<Plan> plans_;
+  double least_cycles_ = 0;  ///< of the microkernel at hand, under any blocks
   double worst_ = INFINITY;
 };
 

@@ -181,11 +181,11 @@ class TileSearch {
       tests_in_loop = tests_in_loop || (dim.tested && tile.factors[d] < dim.extent);
     }
     const double operations = count * terms * view_->operations / std::sqrt(cases);
-    const bool fits = view_->is_reduction ? registers(tile) <= target_->vector_registers
-                                          : count <= (tile.rows < 0 ? 4 : 8 + 8 * (tile.lanes > 8)) * cases;
+    const double most_copies = cases >= 16 ? 1 : tile.rows < 0 ? 4 : real(std::max<int64_t>(tile.lanes, 8));
+    const bool fits = view_->is_reduction ? registers(tile) <= target_->vector_registers : count <= most_copies * cases;
     if (!always && (!fits || (operations > most_code && count > cases))) return;
 
-    double load_time = 0, copy_time = 0;
+    double load_time = 0, copy_time = 0, shuffles = 0;
     const double steps = view_->terms / terms;
     for (size_t i = 0; i < view_->reads.size(); ++i) {
       const Walk& walk = view_->reads[i];
@@ -196,13 +196,14 @@ class TileSearch {
         if (copy < (each - 0.5) * tile.loads(walk)) each = 0.5;
       }
       load_time += each * tile.loads(walk) * walk.copies / cases;
+      if (each > 1) shuffles += each * tile.loads(walk) * walk.copies / cases;
     }
     const bool tests_tile =
         (tile.vector >= 0 && view_->dims[tile.vector].tested) || (tile.rows >= 0 && view_->dims[tile.rows].tested);
     const double overhead = steps > 1 ? 3 + (tests_in_loop && tests_tile ? 4 + 2 * count * terms : 0) : 0;
-    const double busy =
-        std::max({operations / 2, 1.15 * load_time, (operations + 2 * load_time + overhead) / issue_width}) +
-        0.08 * load_time;
+    const double busy = std::max({(operations + shuffles) / 2, 1.15 * load_time,
+                                  (operations + 2 * load_time + overhead) / issue_width}) +
+                        0.08 * load_time;
     // The next tile's work can fill the wait, unless this one is long.
     const double wait = view_->is_reduction ? latency * terms * (view_->terms > 16 ? 1.1 : 0.4) : 0;
     const double step = std::max(busy, wait) + (steps > 1 ? 4 / trips : 0);
@@ -216,8 +217,8 @@ class TileSearch {
     // Each tile also pays for its addresses, and a little for the time that its code takes to compile.
     const double setup =
         (steps > 1 ? 6 : 1) + (tile.rows_outer >= 0 && view_->is_reduction ? 3 * real(tile.factors[tile.rows]) : 0);
-    tile.cycles = (steps * (step + copy_time) + finish + setup) * (1 + 0.0004 * (operations + count)) *
-                  (tile.rows_outer >= 0 ? 1.01 : 1);
+    tile.cycles = (steps * (step + copy_time) + finish + setup) *
+                  (1 + 0.0004 * count + 0.001 * std::max(operations - 32, 0.0)) * (tile.rows_outer >= 0 ? 1.01 : 1);
     tile.short_share = std::min(1.0, wait / step + 0.05);
     tiles_.push_back(std::move(tile));
   }
