@@ -1,3 +1,4 @@
+#include <weft/compiler/combine.h>
 #include <weft/compiler/loop_nest.h>
 #include <weft/ir/shape.h>
 #include <weft/ir/simplify.h>
@@ -14,13 +15,6 @@ struct Guard {
   bool spatial;
   bool loose = false;  ///< for the stage's own buffer; every spatial guard is loose for an accumulator
 };
-
-/// If `factor` is padding, as in select(in range, x, 0): the condition under which it is not zero.
-Expr nonzero_condition(const Expr& factor) {
-  if (is_op(factor, Op::cast)) return nonzero_condition(factor->args[0]);
-  if (!is_op(factor, Op::select) || factor->args[0]->reads) return true;
-  return equal(factor->args[2], make_zero(factor->type)) ? factor->args[0] : true;
-}
 
 /// Builds the loops of one stage over one region.
 ///
@@ -137,12 +131,9 @@ class NestBuilder {
 
   /// In a vector, a zero costs less than a mask on the sum, so conditions on the lane stay in the term.
   void skip_padding_terms() {
-    const auto& combiner = stage_->formula.combiner;
-    if (!combiner || combiner->kind != Combiner::Kind::sum || !is_op(values_[0], Op::mul)) return;
-    for (const Expr& factor : values_[0]->args) {
-      for (const Expr& condition : conjuncts(nonzero_condition(factor))) {
-        if (!is_vectorized() || level_of(condition) < levels() - 1) add_guard(condition, false);
-      }
+    if (!stage_->formula.combiner) return;
+    for (const Expr& condition : conditions_for_nonzero(*stage_->formula.combiner, values_[0])) {
+      if (!is_vectorized() || level_of(condition) < levels() - 1) add_guard(condition, false);
     }
   }
 
@@ -205,24 +196,9 @@ class NestBuilder {
     if (level < levels())
       return loop_at(level, Use::update, facts, [&](const Facts& inside) { return from(level + 1, inside); });
     if (!stage_->formula.combiner) return assign(elements(), values_);
-    return guarded(level, Use::update, facts,
-                   [&](const Facts&) { return make_stmt(Store{accumulators_, combined()}); });
-  }
-
-  std::vector<Expr> combined() const {
-    const Combiner& combiner = *stage_->formula.combiner;
-    const Expr& term = values_[0];
-    if (combiner.kind == Combiner::Kind::sum && is_op(term, Op::mul) && (term->type == f32 || term->type == f64)) {
-      return {make_op(Op::mul_add, term->type, {term->args[0], term->args[1], accumulators_[0]})};
-    }
-    ExprMap<Expr> operands;
-    for (size_t i = 0; i < values_.size(); ++i) {
-      operands[combiner.left[i]] = accumulators_[i];
-      operands[combiner.right[i]] = values_[i];
-    }
-    std::vector<Expr> results;
-    for (const Expr& result : combiner.combined) results.push_back(substitute(result, operands));
-    return results;
+    return guarded(level, Use::update, facts, [&](const Facts&) {
+      return make_stmt(Store{accumulators_, combine(*stage_->formula.combiner, accumulators_, values_, loops_)});
+    });
   }
 
   Stmt accumulate(const Facts& facts) {

@@ -219,6 +219,9 @@ class TileSearch {
         (steps > 1 ? 6 : 1) + (tile.rows_outer >= 0 && view_->is_reduction ? 3 * real(tile.factors[tile.rows]) : 0);
     tile.cycles = (steps * (step + copy_time) + finish + setup) *
                   (1 + 0.0004 * count + 0.001 * std::max(operations - 32, 0.0)) * (tile.rows_outer >= 0 ? 1.01 : 1);
+    // With one operand, memory sets the pace, and the hardware fetches few long streams ahead better than many.
+    if (view_->is_reduction && view_->reads.size() == 1 && tile.rows >= 0)
+      tile.cycles *= 1 + 0.03 * std::log2(real(tile.factors[tile.rows]));
     tile.short_share = std::min(1.0, wait / step + 0.05);
     tiles_.push_back(std::move(tile));
   }
