@@ -2,7 +2,6 @@
 #include <weft/ir/reduction.h>
 #include <weft/ops/algorithms.h>
 #include <weft/ops/col2im.h>
-#include <weft/ops/formulas.h>
 #include <weft/ops/image.h>
 #include <weft/ops/operands.h>
 #include <weft/runtime/fail.h>
@@ -15,8 +14,7 @@ Window blocks_of(const Shape& image, const BlockOptions& options) {
       image, {options.block_shape, options.strides, options.dilations, options.pads, AutoPad::none, "block_shape"});
 }
 
-}  // namespace
-
+/// `x` has `channels` times the kernel's taps as its channels, and the windows as its one spatial axis.
 Tensor col2im_sums(const std::string& name, const Tensor& x, const Window& window, int64_t channels, Layout layout) {
   const Tensor plain = compute_image(name, {x.shape()[0], channels, window.image()}, layout, [&](const ImageAxes& at) {
     const std::vector<Axis> axes = window.taps();
@@ -28,6 +26,8 @@ Tensor col2im_sums(const std::string& name, const Tensor& x, const Window& windo
   });
   return with_col2im_phases(plain, x, window, layout);
 }
+
+}  // namespace
 
 Tensor col2im(const Tensor& columns, const Shape& image, const BlockOptions& options) {
   check_rank("the input", columns, 3);

@@ -38,6 +38,27 @@ Tensor zero_padded(const Tensor& x, const Window& window, Layout layout) {
   return any ? pad(x, before.stored(layout), after.stored(layout)) : x;
 }
 
+/// `w` is [M, C/G, kernel...].
+Tensor conv_sums(const std::string& name, const Tensor& x, const Tensor& w, const Window& window, const Groups& groups,
+                 Layout layout) {
+  const Tensor padded = zero_padded(x, window, layout);
+  const ImageAxes shape{image_shape(x, layout).batch, groups.count * groups.outputs, window.windows()};
+  const Tensor plain = compute_image(name, shape, layout, [&](const ImageAxes& at) {
+    const Axis c = reduce_axis("c", groups.inputs);
+    std::vector<Axis> axes = {c};
+    ImageAxes source{at.batch, groups.input_channel(at.channel, c), {}};
+    std::vector<Expr> weight = {at.channel, c};
+    for (const Axis& tap : window.taps()) {
+      const size_t i = source.spatial.size();
+      source.spatial.push_back(tidy(at.spatial[i] * window.axes[i].stride + tap * window.axes[i].dilation));
+      weight.push_back(tap);
+      axes.push_back(tap);
+    }
+    return sum(widen(padded(source.stored(layout))) * widen(w(weight)), axes);
+  });
+  return with_winograd(plain, x, w, window, groups, layout);
+}
+
 Tensor checked_conv(const Tensor& x, const Tensor& w, const Tensor& bias, const ConvOptions& options) {
   const Groups groups = conv_groups(x, w, options.group, "group", options.layout);
   const Window window = slide_over(image_shape(x, options.layout).spatial,
@@ -72,26 +93,6 @@ Tensor centred(const std::string& name, std::string_view role, const Tensor& ten
 std::vector<int64_t> kernel_of(const Tensor& w) {
   const std::vector<int64_t> shape = w.extents();
   return {shape.begin() + 2, shape.end()};
-}
-
-Tensor conv_sums(const std::string& name, const Tensor& x, const Tensor& w, const Window& window, const Groups& groups,
-                 Layout layout) {
-  const Tensor padded = zero_padded(x, window, layout);
-  const ImageAxes shape{image_shape(x, layout).batch, groups.count * groups.outputs, window.windows()};
-  const Tensor plain = compute_image(name, shape, layout, [&](const ImageAxes& at) {
-    const Axis c = reduce_axis("c", groups.inputs);
-    std::vector<Axis> axes = {c};
-    ImageAxes source{at.batch, groups.input_channel(at.channel, c), {}};
-    std::vector<Expr> weight = {at.channel, c};
-    for (const Axis& tap : window.taps()) {
-      const size_t i = source.spatial.size();
-      source.spatial.push_back(tidy(at.spatial[i] * window.axes[i].stride + tap * window.axes[i].dilation));
-      weight.push_back(tap);
-      axes.push_back(tap);
-    }
-    return sum(widen(padded(source.stored(layout))) * widen(w(weight)), axes);
-  });
-  return with_winograd(plain, x, w, window, groups, layout);
 }
 
 Tensor conv(const Tensor& x, const Tensor& w, const Tensor& bias, const ConvOptions& options) {

@@ -8,8 +8,7 @@
 #include <string>
 #include <vector>
 
-// The one formula behind every framework's spelling of each operator. The operands have been checked, and the sums are
-// of the operands' `sum_type`.
+// What the convolutions share, whichever framework spells them.
 
 namespace weft {
 
@@ -33,18 +32,9 @@ struct Groups {
   }
 };
 
-/// `w` is [M, C/G, kernel...].
-Tensor conv_sums(const std::string& name, const Tensor& x, const Tensor& w, const Window& window, const Groups& groups,
-                 Layout layout);
-
-/// `w` is [C, M/G, kernel...].
+/// `w` is [C, M/G, kernel...]. The operands have been checked, and the sums are of their `sum_type`.
 Tensor conv_transpose_sums(const std::string& name, const Tensor& x, const Tensor& w, const Window& window,
                            const Groups& groups, Layout layout);
-
-/// `x` has `channels` times the kernel's taps as its channels, and the windows as its one spatial axis.
-Tensor col2im_sums(const std::string& name, const Tensor& x, const Window& window, int64_t channels, Layout layout);
-
-Tensor window_maxima(const std::string& name, const Tensor& x, const Window& window, Layout layout);
 
 /// Checks a transposed convolution's weights against its input. `attribute` is the framework's name for `count`.
 Groups transposed_groups(const Tensor& x, const Tensor& w, int64_t count, std::string_view attribute, Layout layout);

@@ -1,7 +1,6 @@
 #include <weft/ir/reduction.h>
 #include <weft/ir/simplify.h>
 #include <weft/ops/algorithms.h>
-#include <weft/ops/formulas.h>
 #include <weft/ops/image.h>
 #include <weft/ops/operands.h>
 #include <weft/ops/pool.h>
@@ -57,17 +56,15 @@ Tensor global_pool(const Tensor& x, const GlobalPoolOptions& options,
 
 }  // namespace
 
-Tensor window_maxima(const std::string& name, const Tensor& x, const Window& window, Layout layout) {
-  const Tensor plain = compute_image(name, pooled_shape(x, window, layout), layout, [&](const ImageAxes& at) {
+Tensor max_pool(const Tensor& x, const PoolOptions& options) {
+  check_numeric("the input", x);
+  const Layout layout = options.layout;
+  const Window window = window_of(x, options);
+  const Tensor plain = compute_image(options.name, pooled_shape(x, window, layout), layout, [&](const ImageAxes& at) {
     const Terms terms(x, window, at, layout);
     return maximum(terms.element, terms.taps, terms.position.valid);
   });
   return with_separable_maxima(plain, x, window, layout);
-}
-
-Tensor max_pool(const Tensor& x, const PoolOptions& options) {
-  check_numeric("the input", x);
-  return window_maxima(options.name, x, window_of(x, options), options.layout);
 }
 
 PooledMaxima max_pool_with_indices(const Tensor& x, const PoolOptions& options) {

@@ -34,6 +34,15 @@ std::unique_ptr<llvm::MCSubtargetInfo> subtarget(const std::string& triple, cons
   return is_32_bit ? nullptr : std::move(info);
 }
 
+/// Whether generated code may use the instructions of this feature.
+bool is_used_by_code(std::string_view feature) {
+  constexpr std::array families = {"sse",      "ssse",    "avx",  "fma",  "f16c", "bmi", "lzcnt", "popcnt",
+                                   "movbe",    "xop",     "tbm",  "gfni", "egpr", "ndd", "neon",  "sve",
+                                   "fullfp16", "dotprod", "i8mm", "bf16", "lse",  "rdm"};
+  return std::ranges::any_of(families, [&](std::string_view family) { return feature.starts_with(family); }) &&
+         feature.find("-unaligned") == std::string_view::npos;
+}
+
 }  // namespace
 
 std::vector<std::string> features_of(const Target& target) {
@@ -92,14 +101,6 @@ std::vector<std::string> features_missing_on_host(const Target& target) {
     return !is_used_by_code(feature) || ("," + host.features + ",").find(",-" + feature + ",") == std::string::npos;
   });
   return missing;
-}
-
-bool is_used_by_code(std::string_view feature) {
-  constexpr std::array families = {"sse",      "ssse",    "avx",  "fma",  "f16c", "bmi", "lzcnt", "popcnt",
-                                   "movbe",    "xop",     "tbm",  "gfni", "egpr", "ndd", "neon",  "sve",
-                                   "fullfp16", "dotprod", "i8mm", "bf16", "lse",  "rdm"};
-  return std::ranges::any_of(families, [&](std::string_view family) { return feature.starts_with(family); }) &&
-         feature.find("-unaligned") == std::string_view::npos;
 }
 
 bool host_can_run(const Target& target) { return features_missing_on_host(target).empty(); }
