@@ -47,7 +47,7 @@ Expr count_of(const Digit& digit, const Shape& shape) {
 }
 
 /// Refuses unless the digits of each axis hold all of it, once.
-void check_coverage(const Layout& layout, const std::vector<Axis>& axes) {
+void check_coverage(const IndexMap& layout, const std::vector<Axis>& axes) {
   std::vector<std::vector<Digit>> parts(axes.size());
   for (const auto& digits : layout) {
     for (const Digit& digit : digits) {
@@ -98,8 +98,8 @@ Axis invert(std::vector<Digit> digits, const std::vector<Axis>& old_axes, std::v
 
 }  // namespace
 
-Layout parse_layout(const std::vector<Expr>& indices, const std::vector<Axis>& axes) {
-  Layout layout;
+IndexMap parse_layout(const std::vector<Expr>& indices, const std::vector<Axis>& axes) {
+  IndexMap layout;
   for (const Expr& index : indices) {
     if (index.defined() && parse_sum(index, 1, axes, layout.emplace_back())) continue;
     refuse("{} is not made of digits of the old indices, such as i / 8, i % 8 or i * 7 + j.", brief(index));
@@ -107,7 +107,7 @@ Layout parse_layout(const std::vector<Expr>& indices, const std::vector<Axis>& a
   return layout;
 }
 
-std::vector<int64_t> encode(const Layout& layout) {
+std::vector<int64_t> encode(const IndexMap& layout) {
   std::vector<int64_t> numbers;
   for (const auto& digits : layout) {
     numbers.push_back(static_cast<int64_t>(digits.size()));
@@ -117,8 +117,8 @@ std::vector<int64_t> encode(const Layout& layout) {
   return numbers;
 }
 
-Layout decode_layout(const std::vector<int64_t>& numbers) {
-  Layout layout;
+IndexMap decode_layout(const std::vector<int64_t>& numbers) {
+  IndexMap layout;
   const auto is_wild = [](int64_t number) { return number < 0 || number > limits::elements; };
   if (std::ranges::any_of(numbers, is_wild)) refuse("its digits are malformed.");
   for (size_t at = 0; at < numbers.size();) {
@@ -133,7 +133,7 @@ Layout decode_layout(const std::vector<int64_t>& numbers) {
   return layout;
 }
 
-std::vector<Expr> map_indices(const Layout& layout, const std::vector<Expr>& indices) {
+std::vector<Expr> map_indices(const IndexMap& layout, const std::vector<Expr>& indices) {
   std::vector<Expr> mapped;
   for (const auto& digits : layout) {
     Expr total;
@@ -154,7 +154,7 @@ void primitives::transform_layout(Graph& graph, Step& step) {
     refuse(
         "it is an output, whose layout is the caller's. Call cache_write(), and lay out the stage that this returns.");
   require_plain_loops(graph, step.stage);
-  const Layout layout = decode_layout(step.numbers);
+  const IndexMap layout = decode_layout(step.numbers);
   Formula formula = graph[step.stage].formula;
   check_coverage(layout, formula.axes);
 

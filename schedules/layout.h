@@ -16,16 +16,16 @@ struct Digit {
 };
 
 /// The digits of each new index.
-using Layout = std::vector<std::vector<Digit>>;
+using IndexMap = std::vector<std::vector<Digit>>;
 
 /// Reads the digits off expressions of `axes`. Anything else is a `ScheduleError`.
-Layout parse_layout(const std::vector<Expr>& indices, const std::vector<Axis>& axes);
+IndexMap parse_layout(const std::vector<Expr>& indices, const std::vector<Axis>& axes);
 
 /// A layout as the numbers of a step, and back.
-std::vector<int64_t> encode(const Layout& layout);
-Layout decode_layout(const std::vector<int64_t>& numbers);
+std::vector<int64_t> encode(const IndexMap& layout);
+IndexMap decode_layout(const std::vector<int64_t>& numbers);
 
 /// The new indices, given the old.
-std::vector<Expr> map_indices(const Layout& layout, const std::vector<Expr>& indices);
+std::vector<Expr> map_indices(const IndexMap& layout, const std::vector<Expr>& indices);
 
 }  // namespace weft

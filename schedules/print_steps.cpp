@@ -1,4 +1,3 @@
-#include <weft/ir/print.h>
 #include <weft/schedules/graph.h>
 #include <weft/schedules/layout.h>
 #include <weft/schedules/schedule.h>
@@ -23,7 +22,7 @@ std::string string_literal(const std::string& text) {
 }
 
 std::string layout_arguments(const Step& step) {
-  const Layout layout = decode_layout(step.numbers);
+  const IndexMap layout = decode_layout(step.numbers);
   std::vector<Expr> indices;
   for (const auto& digits : layout) {
     for (const Digit& digit : digits) {
