@@ -29,9 +29,6 @@ set_target_properties(weft PROPERTIES
 # Compiles a folder as the object library weft_FOLDER, a part of the library. Further arguments are its dependencies.
 function(weft_add_layer folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(NOT sources)
-    return()
-  endif()
   add_library(weft_${folder} OBJECT ${sources})
   weft_apply_settings(weft_${folder})
   target_link_libraries(weft_${folder} PRIVATE fmt::fmt nlohmann_json::nlohmann_json ${ARGN})

@@ -1,7 +1,6 @@
 #include <weft/compiler/shuffles.h>
 
 #include <algorithm>
-#include <numeric>
 
 namespace weft {
 namespace {

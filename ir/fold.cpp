@@ -1,5 +1,4 @@
 #include <weft/ir/fold.h>
-#include <weft/runtime/rounding.h>
 
 #include <algorithm>
 #include <cmath>

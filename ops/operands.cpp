@@ -4,7 +4,6 @@
 #include <weft/ops/operands.h>
 #include <weft/runtime/fail.h>
 
-#include <algorithm>
 #include <limits>
 
 namespace weft {

@@ -1,6 +1,5 @@
 #include <weft/ir/shape.h>
-#include <weft/ir/simplify.h>
-#include <weft/runtime/limits.h>
+#include <weft/ir/traverse.h>
 #include <weft/schedules/primitives.h>
 
 #include <algorithm>

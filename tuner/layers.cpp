@@ -1,8 +1,6 @@
 #include <weft/schedules/graph.h>
 #include <weft/tuner/layers.h>
 
-#include <algorithm>
-
 namespace weft {
 
 bool is_network(const std::vector<Tensor>& outputs) {

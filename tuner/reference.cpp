@@ -9,7 +9,7 @@
 namespace weft {
 namespace {
 
-// In the evaluator's units, of which a second has about 2e8.
+// In the units of `Evaluator::work`.
 constexpr double sample_work = 1.5e7, most_network_work = 1e9;
 
 constexpr int64_t stretches = 16;

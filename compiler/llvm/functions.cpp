@@ -1,7 +1,8 @@
 #include <weft/compiler/abi.h>
 #include <weft/compiler/llvm/expressions.h>
 #include <weft/compiler/llvm/functions.h>
-#include <weft/runtime/fail.h>
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cstddef>
