@@ -91,6 +91,9 @@ class MicrokernelSearch {
 
   /// Whether just one of the operand's own axes runs along the dimension, an element a step.
   bool has_axis_for(const Walk& walk, int dim) const {
+    // A feeder that is unrolled into cases has been given its best vector axis already.
+    const View* feeder = group_->feeder(walk.stage);
+    if (feeder != nullptr && std::ranges::any_of(feeder->dims, &Dim::structural)) return false;
     const Reach& reach = *std::ranges::find(core_->reaches, walk.stage, &Reach::stage);
     double slopes = 0;
     for (const Reach::Along& axis : reach.axes) slopes += axis.slopes[dim];
@@ -132,6 +135,9 @@ class MicrokernelSearch {
     const auto next = [&](Treatment treatment, double penalty, int inner_term) {
       Microkernel treated = kernel;
       treated.operands[index] = treatment;
+      // A plan counts its copies itself.
+      if (treatment >= Treatment::permuted && freedoms_[index] == Freedom::costly)
+        treated.tile.cycles -= std::exchange(treated.tile.copy_cycles, 0);
       treated.tile.cycles *= 1 + penalty;
       treated.inner_term = std::max(treated.inner_term, inner_term);
       treat_operands(std::move(treated), index + 1, inlined);
@@ -181,7 +187,8 @@ double vector_cycles(const View& view, bool transposes) {
   double cases = 1, loads = 0;
   for (const Dim& dim : view.dims) cases *= dim.structural && !dim.reduction ? static_cast<double>(dim.extent) : 1;
   for (const Walk& walk : view.reads) loads += walk.copies / cases;
-  return view.terms * std::max(view.operations / std::sqrt(cases) / 2, 0.6 * loads) + (transposes ? 4.5 : 1);
+  return view.terms * std::max(view.operations / std::sqrt(cases) / 2, 0.6 * loads) +
+         (transposes ? transposing_cycles : 1);
 }
 
 }  // namespace weft::rules

@@ -27,6 +27,13 @@ std::pair<double, double> count_boxes(const View& view, const Extents& box) {
   return {whole, exact};
 }
 
+/// How much longer a copy takes if the box cuts the rows of its source short, which wastes lanes and cache lines.
+double short_row_factor(const View& view, const Walk& source, const Extents& box) {
+  if (source.order.empty()) return 1;
+  const size_t along = source.order[0];
+  return box[along] < view.dims[along].extent ? 1 + 12 / real(box[along]) : 1;
+}
+
 class PlanSearch {
  public:
   PlanSearch(const Scope& scope, const Group& group, size_t most)
@@ -193,7 +200,9 @@ class PlanSearch {
       const Treatment treatment =
           operand == core_->reads.end() ? Treatment::as_is : plan.microkernel->operands[operand - core_->reads.begin()];
       if (treatment == Treatment::inlined) continue;
-      add(vector_cycles(feeder, treatment != Treatment::as_is), feeder.elements,
+      const double waste =
+          regions[i] && !feeder.reads.empty() ? short_row_factor(feeder, feeder.reads[0], *regions[i]) : 1;
+      add(waste * vector_cycles(feeder, treatment != Treatment::as_is), feeder.elements,
           regions[i] ? volume(*regions[i]) / feeder.terms : 0, feeder.accumulator_bytes);
     }
     const std::vector<double> sizes = copies(plan);
@@ -201,7 +210,9 @@ class PlanSearch {
       const Walk& walk = core_->reads[i];
       const bool transposes = plan.microkernel->tile.vector < 0 || walk.strides[plan.microkernel->tile.vector] != 1;
       const bool local = plan.feed_locally && walk.footprint(box) * boxes <= most_recomputed * sizes[i];
-      if (sizes[i] > 0) add(transposes ? 4 : 1.5, sizes[i], local ? walk.footprint(box) : 0, walk.element_bytes);
+      if (sizes[i] > 0)
+        add((transposes ? transposing_cycles + 0.6 : 1.5) * (local ? short_row_factor(*core_, walk, box) : 1), sizes[i],
+            local ? walk.footprint(box) : 0, walk.element_bytes);
     }
     return total;
   }

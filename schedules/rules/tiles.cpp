@@ -191,7 +191,7 @@ class TileSearch {
       const Walk& walk = view_->reads[i];
       double each = freedom(i) == Freedom::free ? 0.5 : load_cycles(walk, tile.vector, tile.lanes);
       if (freedom(i) == Freedom::costly && each > 1) {
-        const double copy = 4 * walk.footprint(problem_->box) / volume(problem_->box) * count * terms;
+        const double copy = transposing_cycles * walk.footprint(problem_->box) / volume(problem_->box) * count * terms;
         if (copy < (each - 0.5) * tile.loads(walk)) copy_time += copy;
         if (copy < (each - 0.5) * tile.loads(walk)) each = 0.5;
       }
@@ -222,6 +222,7 @@ class TileSearch {
     // With one operand, memory sets the pace, and the hardware fetches few long streams ahead better than many.
     if (view_->is_reduction && view_->reads.size() == 1 && tile.rows >= 0)
       tile.cycles *= 1 + 0.03 * std::log2(real(tile.factors[tile.rows]));
+    tile.copy_cycles = steps * copy_time;
     tile.short_share = std::min(1.0, wait / step + 0.05);
     tiles_.push_back(std::move(tile));
   }

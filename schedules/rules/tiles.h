@@ -7,6 +7,9 @@
 
 namespace weft::rules {
 
+/// For one vector of a copy that transposes.
+inline constexpr double transposing_cycles = 3;
+
 /// What one pass through a stage's innermost loops computes, in registers.
 struct Tile {
   Extents factors;  ///< of each dimension; reduction dimensions with more than 1 are unrolled
@@ -16,6 +19,7 @@ struct Tile {
   int rows_outer = -1;  ///< if tiles run on over the end of `rows`: the dimension that it is fused with
 
   double cycles = 0;       ///< for a whole tile, all its terms included
+  double copy_cycles = 0;  ///< of those, its share of the copies that make its operands dense
   double short_share = 1;  ///< of `cycles`, the least that a partial tile takes
 
   /// The cycles for a box of iterations.
