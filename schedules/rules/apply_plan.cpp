@@ -94,9 +94,7 @@ class PlanApplier {
 
   /// Copies an operand into the order [tiles, terms, within the tile].
   void pack(const Walk& walk, bool is_vector) {
-    const std::vector<Expr> reads = accesses_of((*scope_)[core_->stage].formula);
-    const Expr read =
-        *std::ranges::find(reads, walk.stage, [](const Expr& access) { return as<Access>(access)->stage; });
+    const Expr read = reads_of((*scope_)[core_->stage], walk.stage)[0];
     std::vector<int> axis_of;  // the copy's axis for each dimension
     int axes = 0;
     for (const Axis& loop : core_loops_) axis_of.push_back(depends_on(read, loop) ? axes++ : -1);

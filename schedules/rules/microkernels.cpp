@@ -44,8 +44,7 @@ class MicrokernelSearch {
     if (!group_->anchor || !scope_->is_contraction(core_->stage) || walk.copies > 1 ||
         (*scope_)[walk.stage].types.size() > 1)
       return false;
-    std::vector<Expr> reads = accesses_of((*scope_)[core_->stage].formula);
-    std::erase_if(reads, [&](const Expr& read) { return as<Access>(read)->stage != walk.stage; });
+    const std::vector<Expr> reads = reads_of((*scope_)[core_->stage], walk.stage);
     return reads.size() == 1 && std::ranges::none_of(reads[0]->args, [](const Expr& index) { return index->reads; });
   }
 

@@ -17,12 +17,6 @@ int64_t size_in_nodes(const Formula& formula) {
   return nodes;
 }
 
-std::vector<Expr> reads_of(const StageState& consumer, int producer) {
-  std::vector<Expr> reads = accesses_of(consumer.formula);
-  std::erase_if(reads, [&](const Expr& read) { return as<Access>(read)->stage != producer; });
-  return reads;
-}
-
 bool is_bare_axis(const Expr& index) { return as<Variable>(index) != nullptr || index.as_integer() == 0; }
 
 bool should_inline(const Scope& scope, int id) {
@@ -178,21 +172,17 @@ void factor_reductions(Scope& scope) {
   }
 }
 
-void permute_axes(Stage stage, const std::vector<size_t>& order) {
-  if (std::ranges::is_sorted(order)) return;
-  stage.transform_layout([&](const std::vector<Expr>& old) {
-    std::vector<Expr> indices;
-    for (const size_t axis : order) indices.push_back(old[axis]);
-    return indices;
-  });
-}
-
 std::vector<size_t> move_innermost(Stage stage, size_t axis) {
   std::vector<size_t> order(stage.axes().size());
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.begin() + static_cast<ptrdiff_t>(axis), order.begin() + static_cast<ptrdiff_t>(axis) + 1,
               order.end());
-  permute_axes(stage, order);
+  if (axis + 1 == order.size()) return order;
+  stage.transform_layout([&](const std::vector<Expr>& old) {
+    std::vector<Expr> indices;
+    for (const size_t place : order) indices.push_back(old[place]);
+    return indices;
+  });
   return order;
 }
 

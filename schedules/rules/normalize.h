@@ -19,9 +19,6 @@ void align_stencil_operands(Scope& scope);
 /// Factors the reductions that run along memory into lanes, and those with few results among threads.
 void factor_reductions(Scope& scope);
 
-/// Stores a stage with its axes in this order, unless they are already.
-void permute_axes(Stage stage, const std::vector<size_t>& order);
-
 /// Stores a stage with one axis innermost, and returns the old place of each new axis.
 std::vector<size_t> move_innermost(Stage stage, size_t axis);
 

@@ -15,8 +15,6 @@ constexpr double shared_cache_rate = 20, memory_rate = 6, launch_cycles = 4000;
 constexpr double exposed = 0.3;
 constexpr double most_recomputed = 2.5;
 
-double real(int64_t value) { return static_cast<double>(value); }
-
 /// How many boxes cover the spatial extents: whole ones, and with the last ones counted as the parts that they are.
 std::pair<double, double> count_boxes(const View& view, const Extents& box) {
   double whole = 1, exact = 1;

@@ -17,8 +17,6 @@ constexpr int64_t small_extent = 8, most_taps = 16;
 /// Unrolled operations in one tile. Compile time follows it.
 constexpr double most_code = 150;
 
-double real(int64_t value) { return static_cast<double>(value); }
-
 class TileSearch {
  public:
   TileSearch(const TileProblem& problem, const Target& target)

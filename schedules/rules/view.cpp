@@ -127,6 +127,17 @@ double operations_in(const Expr& expr, double share, ExprMap<bool>& seen, bool i
   return total;
 }
 
+/// The arithmetic of a formula, leaving out that of indices. Cases of a `select` count for their mean.
+double count_operations(const Formula& formula) {
+  ExprMap<bool> seen;
+  double total = 0;
+  for (const Expr& expr : formula.expressions()) total += operations_in(expr, 1, seen, false);
+  if (!formula.combiner || (formula.combiner->kind == Combiner::Kind::sum && is_op(formula.values[0], Op::mul)))
+    return total;
+  for (const Expr& expr : formula.combiner->combined) total += operations_in(expr, 1, seen, true);
+  return total;
+}
+
 }  // namespace
 
 int64_t estimate(const Expr& extent) {
@@ -140,14 +151,10 @@ double size_of(const StageState& stage) {
   return elements;
 }
 
-double count_operations(const Formula& formula) {
-  ExprMap<bool> seen;
-  double total = 0;
-  for (const Expr& expr : formula.expressions()) total += operations_in(expr, 1, seen, false);
-  if (!formula.combiner || (formula.combiner->kind == Combiner::Kind::sum && is_op(formula.values[0], Op::mul)))
-    return total;
-  for (const Expr& expr : formula.combiner->combined) total += operations_in(expr, 1, seen, true);
-  return total;
+std::vector<Expr> reads_of(const StageState& consumer, int producer) {
+  std::vector<Expr> reads = accesses_of(consumer.formula);
+  std::erase_if(reads, [&](const Expr& read) { return as<Access>(read)->stage != producer; });
+  return reads;
 }
 
 void Walk::sort_dims() {
