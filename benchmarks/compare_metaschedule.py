@@ -39,13 +39,25 @@ def define(line: Json) -> tvm.IRModule:
     return tvm.IRModule({"main": function})
 
 
+def build(module: tvm.IRModule, target: tvm.target.Target, _parameters: object = None) -> tvm.runtime.Module:
+    """Builds for weights that are packed already.
+
+    MetaSchedule's own function does the same after importing its tensor intrinsics, anew for each batch. That takes
+    longer than a short search, and no float32 schedule for a CPU uses them.
+    """
+    return tvm.tirx.build(RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)(module), target=target)
+
+
 def tune_tvm(module: tvm.IRModule, target: tvm.target.Target, seconds: float) -> tuple[tvm.IRModule, float, int]:
     """MetaSchedule has no budget in seconds, so it is stopped after the batch in which the time runs out."""
     start = time.monotonic()
+    spent = 0.0
 
     def stop(*_: object) -> None:
-        if time.monotonic() - start >= seconds:
-            raise TimeoutError
+        nonlocal spent
+        spent = time.monotonic() - start
+        if spent >= seconds:
+            raise RuntimeError("the time is up")
 
     callback = derived_object(type("Deadline", (ms.measure_callback.PyMeasureCallback,), {"apply": stop}))
     with tempfile.TemporaryDirectory() as folder:
@@ -58,16 +70,15 @@ def tune_tvm(module: tvm.IRModule, target: tvm.target.Target, seconds: float) ->
                 max_trials_global=1_000_000,
                 # On a few cores, one batch of the default 64 would overrun a short budget several times.
                 num_trials_per_iter=64 if seconds > 60 else 8,
-                builder=ms.builder.LocalBuilder(max_workers=THREADS, timeout_sec=120),
+                builder=ms.builder.LocalBuilder(max_workers=THREADS, timeout_sec=120, f_build=build),
                 database=database,
                 measure_callbacks=[*ms.measure_callback.MeasureCallback.create("default"), callback()],
                 num_tuning_cores=THREADS,
                 seed=1,
             )
-        except TimeoutError:
-            spent = time.monotonic() - start
-        else:
-            raise SystemExit("MetaSchedule ended before its time was up")
+        except RuntimeError:
+            if spent < seconds:
+                raise
         schedule = ms.tir_integration.compile_tir(database, module, target)
         if schedule is None:
             raise SystemExit("MetaSchedule found no schedule that runs")
@@ -88,8 +99,7 @@ def check(module: tvm.IRModule, target: tvm.target.Target, folder: Path) -> None
 def timer(module: tvm.IRModule, target: tvm.target.Target) -> Callable[[], float]:
     shapes = [[int(n) for n in info.shape] for info in ms.arg_info.ArgInfo.from_entry_func(module, remove_preproc=True)]
     tensors = [tvm.runtime.tensor(np.random.default_rng(1).uniform(-1, 1, s).astype(np.float32)) for s in shapes]
-    built = tvm.tirx.build(RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)(module), target=target)
-    evaluator = built.time_evaluator("main", tvm.cpu(), number=1, repeat=100)
+    evaluator = build(module, target).time_evaluator("main", tvm.cpu(), number=1, repeat=100)
     return lambda: float(evaluator(*tensors).median) * 1e6
 
 
