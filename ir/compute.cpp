@@ -56,15 +56,9 @@ class ReductionLifter {
     std::vector<Expr> args;
     for (const Expr& arg : expr->args) {
       const bool is_arm = is_op(expr, Op::select) && !args.empty();
-      args.push_back(lift(arg, is_arm ? both(reached, args.size() == 1 ? args[0] : !args[0]) : reached));
+      args.push_back(lift(arg, is_arm ? and_then(reached, args.size() == 1 ? args[0] : !args[0]) : reached));
     }
     return with_args(expr, std::move(args));
-  }
-
-  /// a && b, where b is evaluated only if a holds.
-  static Expr both(const Expr& a, const Expr& b) {
-    if (is_true(a) || is_true(b)) return is_true(a) ? b : a;
-    return b->reads ? select(a, b, false) : a && b;
   }
 
   Expr stage_for(const Expr& reduce, const Expr& reached) {
@@ -74,7 +68,7 @@ class ReductionLifter {
         fail<DefinitionError>("in '{}', nested reductions both run over axis '{}'", name_, axis.name());
     }
     std::vector<Expr> args = reduce->args;
-    args.back() = both(reached, args.back());
+    args.back() = and_then(reached, args.back());
     const Expr whole = make_node(Reduce{reduction, 0}, std::move(args), reduce->args[0]->type);
 
     std::vector<Expr> indices;

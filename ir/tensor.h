@@ -3,7 +3,6 @@
 #include <weft/ir/expr.h>
 #include <weft/runtime/buffer.h>
 
-#include <array>
 #include <concepts>
 #include <functional>
 #include <iosfwd>

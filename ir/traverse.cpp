@@ -78,4 +78,9 @@ Expr all_of(std::span<const Expr> conditions) {
   return result;
 }
 
+Expr and_then(const Expr& a, const Expr& b) {
+  if (is_true(a) || is_true(b)) return is_true(a) ? b : a;
+  return b->reads ? select(a, b, false) : a && b;
+}
+
 }  // namespace weft

@@ -57,4 +57,7 @@ std::vector<Expr> conjuncts(const Expr& condition);
 /// Their conjunction; `true` for none.
 Expr all_of(std::span<const Expr> conditions);
 
+/// a && b, where b reads nothing unless a holds.
+Expr and_then(const Expr& a, const Expr& b);
+
 }  // namespace weft

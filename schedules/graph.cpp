@@ -40,6 +40,12 @@ std::vector<Expr> accesses_of(const Formula& formula) {
   return found;
 }
 
+std::vector<Expr> reads_of(const StageState& consumer, int producer) {
+  std::vector<Expr> reads = accesses_of(consumer.formula);
+  std::erase_if(reads, [&](const Expr& read) { return as<Access>(read)->stage != producer; });
+  return reads;
+}
+
 Graph::Graph(const std::vector<Tensor>& outputs) : output_tensors_(outputs) {
   if (outputs.empty()) fail<ScheduleError>("a schedule needs at least one output");
   const std::vector<Tensor> tensors = definitions_of(outputs);

@@ -134,4 +134,7 @@ class Graph {
 /// The distinct `Access` nodes of a formula.
 std::vector<Expr> accesses_of(const Formula& formula);
 
+/// The distinct reads that a stage makes of one producer.
+std::vector<Expr> reads_of(const StageState& consumer, int producer);
+
 }  // namespace weft

@@ -170,7 +170,7 @@ void primitives::transform_layout(Graph& graph, Step& step) {
   formula.axes = step.new_loops;
   formula.rewrite([&](const Expr& expr) { return substitute(expr, replacements); });
   if (formula.combiner) {
-    formula.where = formula.where->reads ? select(inside, formula.where, false) : inside && formula.where;
+    formula.where = and_then(inside, formula.where);
   } else {
     for (Expr& value : formula.values) value = select(inside, value, cast(value->type, step.fill));
   }

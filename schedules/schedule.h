@@ -3,7 +3,6 @@
 #include <weft/ir/tensor.h>
 
 #include <array>
-#include <functional>
 #include <iosfwd>
 #include <memory>
 #include <string>
@@ -36,8 +35,8 @@ class Stage {
 
   /// Returns {outer, inner}. Any positive factor works.
   ///
-  ///     for i < 10: f(i)    =>    for i.outer < 3: for i.inner < 4: if (4·i.outer + i.inner < 10) f(4·i.outer +
-  ///     i.inner)
+  ///     for i < 10: f(i)    =>    for i.outer < 3: for i.inner < 4:
+  ///                                 if (4·i.outer + i.inner < 10) f(4·i.outer + i.inner)
   std::array<Axis, 2> split(const Axis& loop, int64_t factor);
 
   /// Splits both loops, and returns them in their new order: {x.outer, y.outer, x.inner, y.inner}.

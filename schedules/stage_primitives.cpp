@@ -35,9 +35,6 @@ void replace_formula(Graph& graph, int id, Formula formula) {
   graph.set_formula(id, std::move(formula));
 }
 
-/// a && b, where b reads nothing unless a holds.
-Expr guarded(const Expr& a, const Expr& b) { return b->reads ? select(a, b, false) : a && b; }
-
 }  // namespace
 
 void compute_inline(Graph& graph, Step& step) {
@@ -85,8 +82,7 @@ void reindex(Graph& graph, Step& step) {
   const int producer = step.stages[0];
   require_reader(graph, step.stage, producer);
   const Formula formula = graph[step.stage].formula;
-  std::vector<Expr> reads = accesses_of(formula);
-  std::erase_if(reads, [&](const Expr& read) { return as<Access>(read)->stage != producer; });
+  const std::vector<Expr> reads = reads_of(graph[step.stage], producer);
   const auto is_data = [](const Expr& index) { return index->reads; };
   if (reads.size() != 1 || std::ranges::any_of(reads[0]->args, is_data)) {
     refuse("it must read '{}' in one way, at indices that don't depend on data. Use cache_read() instead.",
@@ -133,7 +129,7 @@ void rfactor(Graph& graph, Step& step) {
   }
   for (const Axis& axis : formula.reduce_axes) axes[axis] = substitute(unfolded.values.at(axis), loops);
   partial.rewrite([&](const Expr& expr) { return substitute(expr, axes); });
-  partial.where = guarded(substitute(all_of(unfolded.reduction_guards), loops), partial.where);
+  partial.where = and_then(substitute(all_of(unfolded.reduction_guards), loops), partial.where);
   step.new_stage = add_beside(graph, step.stage, graph[step.stage].name + ".partial", std::move(partial));
 
   std::vector<Axis> indices = formula.axes;

@@ -151,12 +151,6 @@ double size_of(const StageState& stage) {
   return elements;
 }
 
-std::vector<Expr> reads_of(const StageState& consumer, int producer) {
-  std::vector<Expr> reads = accesses_of(consumer.formula);
-  std::erase_if(reads, [&](const Expr& read) { return as<Access>(read)->stage != producer; });
-  return reads;
-}
-
 void Walk::sort_dims() {
   order.clear();
   for (size_t d = 0; d < strides.size(); ++d) {

@@ -81,9 +81,6 @@ int64_t estimate(const Expr& extent);
 /// The elements of a stage, estimated.
 double size_of(const StageState& stage);
 
-/// The distinct reads that a stage makes of one producer.
-std::vector<Expr> reads_of(const StageState& consumer, int producer);
-
 /// The divisors by which a formula cuts an axis into digits, greatest first: {49, 7} for i / 49, i / 7 % 7 and i % 7.
 std::vector<int64_t> digit_divisors(const Formula& formula, const Axis& axis);
 
