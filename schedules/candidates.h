@@ -1,22 +1,11 @@
 #pragma once
 
 #include <weft/schedules/auto_schedule.h>
+#include <weft/schedules/option.h>
 
-#include <functional>
-#include <string>
 #include <vector>
 
 namespace weft {
-
-/// One way to settle a decision of the automatic rules.
-struct Option {
-  std::string description;
-  double seconds;                ///< predicted, for the stages that the decision concerns
-  std::vector<double> features;  ///< the option's own numbers (tile sizes and so on), as many for each of a decision
-};
-
-/// Picks one of a decision's options, which are sorted by predicted time. Later decisions depend on earlier picks.
-using Chooser = std::function<size_t(const std::string& decision, const std::vector<Option>& options)>;
 
 struct Candidate {
   Schedule schedule;

@@ -1,4 +1,5 @@
 #include <weft/runtime/fail.h>
+#include <weft/schedules/candidates.h>
 #include <weft/tuner/space.h>
 
 #include <set>

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <weft/schedules/candidates.h>
+#include <weft/schedules/auto_schedule.h>
+#include <weft/schedules/option.h>
 
 #include <concepts>
 #include <functional>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <weft/schedules/candidates.h>
+#include <weft/schedules/option.h>
 #include <weft/tuner/trial.h>
 
 #include <memory>
