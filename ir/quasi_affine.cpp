@@ -79,7 +79,7 @@ std::optional<Linear> under_quotient(const Linear& sum, const Linear::Term& term
 }
 
 /// Replaces the remainder `term`, and the digit above it, by what they were cut from.
-bool recombine_term(Linear& sum, const Linear::Term& term, const Facts& facts) {
+bool recombine_remainder(Linear& sum, const Linear::Term& term, const Facts& facts) {
   const int64_t divisor = constant_divisor(term.atom, Op::mod);
   if (divisor == 0 || !is_small(divisor) || !is_small(term.coefficient / (1 << 28))) return false;
   const Linear whole = Linear::of(term.atom->args[0]), above = divide(whole, divisor, facts);
@@ -97,6 +97,17 @@ bool recombine_term(Linear& sum, const Linear::Term& term, const Facts& facts) {
     return true;
   }
   return false;
+}
+
+/// The same from the quotient `term`, whose remainder may have been simplified further: (3·(x % 7)) % 7 is (3·x) % 7.
+bool recombine_quotient(Linear& sum, const Linear::Term& term, const Facts& facts) {
+  const int64_t divisor = constant_divisor(term.atom, Op::div);
+  if (divisor == 0 || !is_small(divisor) || term.coefficient % divisor != 0) return false;
+  const Linear whole = Linear::of(term.atom->args[0]), below = modulo(whole, divisor, facts);
+  const int64_t weight = term.coefficient / divisor;
+  if (sum.multiple_of(below) != weight) return false;
+  sum.add(Linear::of(term.atom).times(-1), term.coefficient).add(below.times(-1), weight).add(whole, weight);
+  return true;
 }
 
 }  // namespace
@@ -148,7 +159,8 @@ Linear modulo(const Linear& sum, int64_t divisor, const Facts& facts) {
 Linear recombine(Linear sum, const Facts& facts) {
   // Each success removes a level of nesting; the count is a backstop.
   for (size_t i = 0, successes = 0; sum.terms.size() > 1 && i < sum.terms.size() && successes < 64;) {
-    if (recombine_term(sum, Linear::Term(sum.terms[i]), facts)) {
+    const Linear::Term term = sum.terms[i];
+    if (recombine_remainder(sum, term, facts) || recombine_quotient(sum, term, facts)) {
       i = 0;
       ++successes;
     } else {

@@ -139,6 +139,7 @@ TEST_F(Simplify, EachIndexRuleFiresAndKeepsTheValue) {
       {(c % 12 + a) % 4, (c + a) % 4},
       {c / 7 * 7 + c % 7, c},
       {c / 4 % 3 * 4 + c % 4, c % 12},
+      {(c % 5 * 8 + b) / 5 * 5 + (c % 5 * 8 + b) % 5, c % 5 * 8 + b},
       {(10 * a - 5) / 10, a - 1},
       {x / 1 + x % 1, x},
       {abs(a), a},
