@@ -13,6 +13,9 @@ using Scope = Storage::Scope;
 
 constexpr int64_t alignment = 64;
 
+/// Between one thread's memory and the next one's. A core that fetches ahead would take lines away from its neighbour.
+constexpr int64_t worker_gap = 4096;
+
 Expr bytes_of(const Storage& storage) {
   return simplify((storage.size * byte_size(storage.type) + (alignment - 1)) / alignment * alignment);
 }
@@ -141,7 +144,7 @@ void plan_memory(Program& program) {
   for (const Call& call : program.calls) {
     Expr& most = call.at_bind ? program.bind_worker_bytes : program.worker_bytes;
     const Expr& bytes = local_bytes[call.function];
-    if (bytes.as_integer() != 0) most = simplify(make_op(Op::max, i64, {most, bytes}));
+    if (bytes.as_integer() != 0) most = simplify(make_op(Op::max, i64, {most, bytes + worker_gap}));
   }
 }
 

@@ -204,6 +204,16 @@ TEST(Kernel, BindsOtherParametersWithoutChangingTheFirstKernel) {
   EXPECT_TRUE(fails_with<CallError>([&] { (void)kernel.bind({Buffer(f32, {3})}); }, {"'w'", "[2]", "[3]"}));
 }
 
+TEST(Kernel, KeepsAPageBetweenThreadsTemporaries) {
+  const Tensor x = placeholder("x", f32, {8, 2048});
+  const Tensor twice = compute("twice", x.shape(), [&](const Expr& i, const Expr& j) { return x(i, j) * 2; });
+  const Tensor y = compute("y", x.shape(), [&](const Expr& i, const Expr& j) { return twice(i, 2047 - j); });
+  Schedule schedule({y});
+  const Axis row = schedule[y].axes()[0];
+  schedule[twice].compute_at(schedule[y].parallel(row), row);
+  EXPECT_EQ(compile(schedule, {x}).scratch_bytes({random_buffer(x, 1)}), thread_count() * (2048 * 4 + 4096));
+}
+
 TEST(Kernel, NamesWhatIsWrongWithACall) {
   const Tensor x = placeholder("x", f32, {2, 3});
   const Kernel kernel = compile(Schedule({compute("y", {2}, [&](Expr i) { return x(i, 0); })}), {x});
