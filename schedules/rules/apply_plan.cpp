@@ -1,3 +1,4 @@
+#include <weft/schedules/rules/microkernels.h>
 #include <weft/schedules/rules/normalize.h>
 #include <weft/schedules/rules/plans.h>
 #include <weft/schedules/rules/tile_loops.h>
@@ -29,7 +30,6 @@ class PlanApplier {
   void apply() {
     const bool around_contraction = group_->anchor && scope_->is_contraction(core_->stage);
     if (group_->anchor) {
-      order_loops();
       for (size_t i = 0; i < core_->reads.size(); ++i) treat_operand(i);
       lay_out_anchor();
     }
@@ -57,25 +57,7 @@ class PlanApplier {
   }
 
  private:
-  const Walk* panel() const {
-    const auto moves = [&](const Walk& walk) { return tile_->vector >= 0 && walk.moves(tile_->vector); };
-    const auto found = std::ranges::find_if(core_->reads, moves);
-    return found == core_->reads.end() || !plan_->hold_panel ? nullptr : &*found;
-  }
-
-  /// The order of the anchor's loops over tiles and terms, which packed operands follow.
-  void order_loops() {
-    tile_order_ = storage_order(*core_, kernel_->in_registers ? group_->epilogue->write : core_->write);
-    if (const Walk* held = panel()) {
-      std::ranges::stable_sort(tile_order_, {}, [&](size_t d) {
-        return held->moves(d) ? (static_cast<int>(d) == tile_->vector ? 1 : 0) : 2;
-      });
-    }
-    const int streamed = streamed_operand(*scope_, *core_);
-    Walk walk = streamed < 0 ? core_->write : core_->reads[streamed];
-    if (kernel_->inner_term >= 0) walk.strides[kernel_->inner_term] = 0;
-    term_order_ = term_order(*core_, walk, *tile_);
-  }
+  const Walk* panel() const { return kernel_->panel < 0 ? nullptr : &core_->reads[kernel_->panel]; }
 
   void treat_operand(size_t index) {
     const Walk& walk = core_->reads[index];
@@ -85,7 +67,7 @@ class PlanApplier {
     if (kernel_->operands[index] == Treatment::packed) pack(walk, is_vector);
     if (kernel_->operands[index] != Treatment::permuted) return;
     const Reach& reach = *std::ranges::find(core_->reaches, walk.stage, &Reach::stage);
-    const int along = is_vector ? tile_->vector : kernel_->inner_term;
+    const int along = is_vector ? tile_->vector : longest_term(*core_);
     const auto axis =
         std::ranges::find_if(reach.axes, [&](const Reach::Along& candidate) { return candidate.slopes[along] != 0; });
     if (group_->feeder(walk.stage) == nullptr) operand = operand.cache_read({scope_->stage(core_->stage)});
@@ -113,11 +95,11 @@ class PlanApplier {
     };
     copy.transform_layout([&](const std::vector<Expr>& old) {
       std::vector<Expr> indices, within;
-      for (const size_t d : tile_order_) {
+      for (const size_t d : kernel_->order) {
         if (axis_of[d] >= 0) indices.push_back(is_cut(d) ? old[axis_of[d]] / tile_->factors[d] : old[axis_of[d]]);
         if (is_cut(d) && static_cast<int>(d) != tile_->vector) within.push_back(old[axis_of[d]] % tile_->factors[d]);
       }
-      for (const size_t d : term_order_) {
+      for (const size_t d : kernel_->terms) {
         if (axis_of[d] >= 0) indices.push_back(old[axis_of[d]]);
       }
       if (is_vector) within.push_back(old[axis_of[tile_->vector]] % tile_->factors[tile_->vector]);
@@ -166,9 +148,9 @@ class PlanApplier {
 
   /// The anchor's loops over terms. A short innermost one is fused with the next if the operands run on.
   std::vector<Axis> anchor_terms(Stage anchor) const {
-    std::vector<Axis> terms = term_loops(anchor, core_loops_, term_order_, *tile_);
+    std::vector<Axis> terms = term_loops(anchor, core_loops_, kernel_->terms, *tile_);
     if (terms.size() < 2) return terms;
-    const size_t inner = term_order_.back(), outer = term_order_[terms.size() - 2];
+    const size_t inner = kernel_->terms.back(), outer = kernel_->terms[terms.size() - 2];
     View treated = *core_;
     std::erase_if(treated.reads,
                   [&, i = size_t{0}](const Walk&) mutable { return kernel_->operands[i++] == Treatment::packed; });
@@ -196,14 +178,14 @@ class PlanApplier {
     View stored = *group_->epilogue;
     stored.is_reduction = false;
     const TiledLoops tiled = cut_into_tiles(root_, stored, loops, *tile_);
-    for (const size_t d : tile_order_) {
+    for (const size_t d : kernel_->order) {
       if (tiled.outer[d].defined()) order.push_back(tiled.outer[d]);
     }
     tiled.finish(root_, order);
 
     Stage anchor = scope_->stage(core_->stage);
     if (!order.empty()) anchor.compute_at(root_, order.back());
-    tile_anchor(anchor, 0);
+    tile_anchor(anchor);
   }
 
   /// The anchor fills a block in memory, and the root makes a pass of its own over that.
@@ -212,15 +194,12 @@ class PlanApplier {
     tile_in_storage_order(root_, root, block_loops_, root_loops_, pass);
     Stage anchor = scope_->stage(core_->stage);
     if (!block_loops_.empty()) anchor.compute_at(root_, block_loops_.back());
-    const Walk* held = panel();
-    tile_anchor(anchor, held == nullptr ? 0
-                                        : scope_->target().l1_bytes * 3 / 4 /
-                                              (tile_->factors[tile_->vector] * held->element_bytes));
+    tile_anchor(anchor);
   }
 
   /// Unrolls a long innermost loop a little, since a tile takes so few cycles that counting would show.
   void share_loop_overhead(Stage anchor, std::vector<Axis>& terms) const {
-    const size_t dim = term_order_.back();
+    const size_t dim = kernel_->terms.back();
     const int64_t extent = terms.back().extent().as_integer().value_or(0);
     const int64_t factor = extent % 4 == 0 && volume(tile_->factors) <= static_cast<double>(16 * tile_->lanes) ? 4 : 2;
     // Loads that rows share would be kept, and there are no registers for them.
@@ -249,11 +228,11 @@ class PlanApplier {
     if (weights != producers.end()) anchor.prefetch(scope_->stage(*weights), outer, 32 / factor);
   }
 
-  /// With `most_terms`, the terms are taken so many at a time, to keep the panel in the first cache level.
-  void tile_anchor(Stage anchor, int64_t most_terms) const {
+  void tile_anchor(Stage anchor) const {
+    const int64_t most_terms = terms_at_a_time(*core_, *kernel_, scope_->target());
     std::vector<Axis> terms = anchor_terms(anchor), chunks;
     int64_t count = 1;
-    for (size_t i = terms.size(); most_terms > 0 && i-- > 0;) {
+    for (size_t i = terms.size(); core_->terms > real(most_terms) && i-- > 0;) {
       const int64_t extent = estimate(terms[i].extent());
       const LoopNest& nest = (*scope_)[anchor.id()].nest;
       if (count * extent <= most_terms || nest.loops[nest.position(terms[i])].kind != LoopKind::serial) {
@@ -272,7 +251,7 @@ class PlanApplier {
     if (!terms.empty()) share_loop_overhead(anchor, terms);
     const TiledLoops tiled = cut_into_tiles(anchor, *core_, core_loops_, *tile_);
     std::vector<Axis> order;
-    for (const size_t d : tile_order_) {
+    for (const size_t d : kernel_->order) {
       if (panel() != nullptr && !panel()->moves(d)) order.insert(order.end(), chunks.begin(), chunks.end());
       if (panel() != nullptr && !panel()->moves(d)) chunks.clear();
       order.push_back(tiled.outer[d]);
@@ -310,8 +289,6 @@ class PlanApplier {
   std::vector<Axis> core_loops_;  ///< by dimension of the plan
   std::vector<Axis> root_loops_;
   std::vector<size_t> anchor_dims_;  ///< the plan's dimension for each of the anchor as laid out
-  std::vector<size_t> tile_order_;
-  std::vector<size_t> term_order_;
   std::vector<Axis> block_loops_;
   Axis feeding_loop_;
 };

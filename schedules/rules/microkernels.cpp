@@ -1,4 +1,5 @@
 #include <weft/schedules/rules/microkernels.h>
+#include <weft/schedules/rules/tile_loops.h>
 
 #include <algorithm>
 #include <cmath>
@@ -6,16 +7,10 @@
 namespace weft::rules {
 namespace {
 
-constexpr double line_bytes = 64;
-
 class MicrokernelSearch {
  public:
   MicrokernelSearch(const Scope& scope, const Group& group)
       : scope_(&scope), group_(&group), core_(&group.core()), extents_(core_->extents()) {
-    for (size_t d = 0; d < core_->dims.size(); ++d) {
-      if (core_->dims[d].reduction && (longest_term_ < 0 || extents_[d] > extents_[longest_term_]))
-        longest_term_ = static_cast<int>(d);
-    }
     for (const Walk& walk : core_->reads) {
       freedoms_.push_back(!can_copy(walk)              ? Freedom::none
                           : scope.is_bound(walk.stage) ? Freedom::free
@@ -35,6 +30,8 @@ class MicrokernelSearch {
       if (group_->feeder(stage) != nullptr && is_padding((*scope_)[stage]) && can_copy(core_->reads[i]))
         add_levels(with_tests(stage), static_cast<int>(i));
     }
+    std::ranges::stable_sort(found_, {},
+                             [&](const Microkernel& kernel) { return kernel.tile.cycles_for(*core_, extents_); });
     return std::move(found_);
   }
 
@@ -75,7 +72,7 @@ class MicrokernelSearch {
     for (const Tile& tile : tiles) {
       if (tile.cycles_for(view, extents_) > 2 * best) break;
       if (++taken[tile.vector] > most_of_a_kind_) continue;
-      treat_operands({tile, in_registers, std::vector<Treatment>(view.reads.size()), -1}, 0, inlined);
+      treat_operands({tile, in_registers, std::vector<Treatment>(view.reads.size()), core_->reads}, 0, inlined);
     }
   }
 
@@ -99,71 +96,115 @@ class MicrokernelSearch {
     return slopes == 1;
   }
 
-  /// What reading an operand where it lies adds to a tile's time, as a share of it.
+  /// The walk once the operand's axis that runs along `dim` is stored innermost.
+  Walk permuted(Walk walk, int dim) const {
+    std::vector<Reach::Along> axes = std::ranges::find(core_->reaches, walk.stage, &Reach::stage)->axes;
+    const auto moved = std::ranges::find_if(axes, [&](const Reach::Along& axis) { return axis.slopes[dim] != 0; });
+    if (moved != axes.end()) std::rotate(moved, moved + 1, axes.end());
+    for (const size_t d : walk.order) {
+      double stride = 0;
+      for (const Reach::Along& axis : axes) stride = stride * real(axis.extent) + axis.slopes[d];
+      walk.strides[d] = static_cast<int64_t>(std::clamp(stride, 1.0, 0x1p48));
+    }
+    walk.sort_dims();
+    return walk;
+  }
+
+  /// What reading an operand where it lies adds to a tile's time, as a share, if the tile has many rows of it.
   double scatter_penalty(const Walk& walk, const Tile& tile) const {
     Extents box = tile.factors;
-    double run = 1;  // of neighbouring elements
-    bool aliases = false;
-    for (const size_t d : walk.order) {
-      if (core_->dims[d].reduction) box[d] = extents_[d];
-      const auto stride = static_cast<double>(walk.strides[d]);
-      if (stride <= std::max(run, 4.0)) run += stride * static_cast<double>(box[d] - 1);
-      // Strides of a large power of two fall into few cache sets. Memory of our own avoids them.
-      aliases = aliases || (box[d] >= 16 && walk.strides[d] * walk.element_bytes % 1024 == 0);
+    for (const size_t d : walk.order) box[d] = core_->dims[d].reduction ? extents_[d] : box[d];
+    const Touched touched = walk.touched(box);
+    if (touched.runs < 16) return 0;
+    // Strides of a large power of two fall into few cache sets. Memory of our own avoids them.
+    if (touched.alignment >= 1024 && !(*scope_)[walk.stage].is_computed()) return 0.4;
+    return tile.vector >= 0 && walk.moves(tile.vector) ? 0.05 : 0.01;
+  }
+
+  /// What testing for the padding adds to a tile's time, as a share. Terms that fall on it are left out in return.
+  double testing_penalty(const Walk& walk, const Tile& tile) const {
+    const StageState& padded = (*scope_)[walk.stage];
+    const double filled = std::clamp(size_of((*scope_)[padded.producers[0]]) / size_of(padded), 0.5, 1.0);
+    const View tested = with_tests(walk.stage);
+    const bool masks_lanes = tile.vector >= 0 && tested.dims[tile.vector].tested;
+    const std::vector<size_t> terms = term_order(*core_, walk, tile);
+    const auto inner = std::find_if(terms.rbegin(), terms.rend(), [&](size_t d) { return tile.factors[d] == 1; });
+    const bool tests_innermost = inner != terms.rend() && tested.dims[*inner].tested;
+    const double kept = std::pow(filled, masks_lanes ? 0.08 : 0.45);
+    return kept - 1 + (tests_innermost ? 0.1 : 0) + (core_->terms > 64 ? 0.04 : 0);
+  }
+
+  /// The terms follow the streamed operand, though that may make the innermost loop a short one.
+  void order_terms(Microkernel& kernel) const {
+    const int streamed = streamed_operand(*scope_, *core_);
+    Tile& tile = kernel.tile;
+    kernel.terms = term_order(*core_, streamed < 0 ? core_->write : kernel.walks[streamed], tile);
+    double steps = 1, trips = 1;
+    for (const size_t d : kernel.terms) {
+      if (tile.factors[d] > 1) continue;
+      steps *= real(extents_[d]);
+      trips = real(extents_[d]);
     }
-    const double runs = walk.footprint(box) / run, lines = runs * (run * walk.element_bytes / line_bytes + 1);
-    // Where it lies, the operand also decides the innermost loop, which may be short.
-    const auto inner =
-        std::ranges::find_if(walk.order, [&](size_t d) { return core_->dims[d].reduction && tile.factors[d] == 1; });
-    const double short_loop =
-        inner == walk.order.end() || extents_[*inner] >= 8 ? 0 : 0.4 / static_cast<double>(extents_[*inner]);
-    const double fixed = short_loop + (aliases && !(*scope_)[walk.stage].is_computed() ? 0.4 : 0);
-    if (lines * line_bytes <= static_cast<double>(scope_->target().l1_bytes) / 4) return fixed;
-    // Each run starts with a miss that nothing has fetched ahead. Vectors are mostly reused from the first cache level.
-    return fixed + runs * (tile.vector >= 0 && walk.moves(tile.vector) ? 0.6 : 4) / tile.cycles;
+    if (steps > trips) tile.cycles += 2 * (steps / trips - 1);
+  }
+
+  /// Adds the microkernel with its tiles in the order of the result, and with the vector operand's panel held.
+  void order_tiles(Microkernel kernel) {
+    order_terms(kernel);
+    kernel.order = storage_order(*core_, kernel.in_registers ? group_->epilogue->write : core_->write);
+    found_.push_back(kernel);
+    const int vector = kernel.tile.vector;
+    if (!group_->anchor || vector < 0 || !scope_->is_contraction(core_->stage)) return;
+    const auto held = std::ranges::find_if(core_->reads, [&](const Walk& walk) { return walk.moves(vector); });
+    if (held == core_->reads.end()) return;
+    kernel.panel = static_cast<int>(held - core_->reads.begin());
+    std::ranges::stable_sort(kernel.order, {},
+                             [&](size_t d) { return held->moves(d) ? (static_cast<int>(d) == vector ? 1 : 0) : 2; });
+    found_.push_back(std::move(kernel));
   }
 
   /// Adds the microkernel with each sensible treatment of the operands from `index` on.
   void treat_operands(Microkernel kernel, size_t index, int inlined) {
-    if (index == kernel.operands.size()) {
-      found_.push_back(std::move(kernel));
-      return;
-    }
+    if (index == kernel.operands.size()) return order_tiles(std::move(kernel));
     const Walk& walk = core_->reads[index];
     const Tile& tile = kernel.tile;
-    const auto next = [&](Treatment treatment, double penalty, int inner_term) {
+    const bool is_vector = tile.vector >= 0 && walk.moves(tile.vector);
+    const auto next = [&](Treatment treatment, double penalty, int innermost = -1) {
       Microkernel treated = kernel;
       treated.operands[index] = treatment;
       // A plan counts its copies itself.
       if (treatment >= Treatment::permuted && freedoms_[index] == Freedom::costly)
         treated.tile.cycles -= std::exchange(treated.tile.copy_cycles, 0);
       treated.tile.cycles *= 1 + penalty;
-      treated.inner_term = std::max(treated.inner_term, inner_term);
+      if (innermost >= 0) treated.walks[index] = permuted(walk, innermost);
+      // The tile was ranked as if the copy's vectors were aligned, which those of a window are not.
+      if (is_vector && treatment == Treatment::permuted)
+        treated.tile.cycles *= 0.95 + 0.2 * load_cycles(treated.walks[index], tile.vector, tile.lanes);
       treat_operands(std::move(treated), index + 1, inlined);
     };
-    const bool is_vector = tile.vector >= 0 && walk.moves(tile.vector);
-    if (static_cast<int>(index) == inlined) return next(Treatment::inlined, scatter_penalty(walk, tile), -1);
-    if (freedoms_[index] == Freedom::none) return next(Treatment::as_is, 0, -1);
+    if (static_cast<int>(index) == inlined)
+      return next(Treatment::inlined, scatter_penalty(walk, tile) + testing_penalty(walk, tile));
+    if (freedoms_[index] == Freedom::none) return next(Treatment::as_is, 0);
     if (freedoms_[index] == Freedom::free) {
       const bool in_tile = is_vector || (tile.rows >= 0 && walk.moves(tile.rows));
       const bool is_computed = (*scope_)[walk.stage].is_computed();
-      return next(packs_tightly(walk) && (in_tile || is_computed) ? Treatment::packed : Treatment::as_is, 0, -1);
+      return next(packs_tightly(walk) && (in_tile || is_computed) ? Treatment::packed : Treatment::as_is, 0);
     }
     const double where_it_lies = load_cycles(walk, tile.vector, tile.lanes);
-    const int along = is_vector ? tile.vector : longest_term_;
+    const int along = is_vector ? tile.vector : longest_term(*core_);
     const bool is_scattered =
         is_vector ? where_it_lies > 1 : along >= 0 && extents_[along] >= 8 && walk.strides[along] > 1;
     const Treatment copy =
         packs_tightly(walk) && group_->feeder(walk.stage) == nullptr ? Treatment::packed : Treatment::permuted;
     const bool can_help = copy == Treatment::packed
-                              ? is_scattered || (is_vector && scatter_penalty(walk, tile) > 0.02)
+                              ? is_scattered || (is_vector && scatter_penalty(walk, tile) > 0)
                               : is_scattered && has_axis_for(walk, along) && walk.strides[along] > 4;
-    if (can_help) next(copy, 0, is_vector ? -1 : along);
+    if (can_help) next(copy, 0, copy == Treatment::permuted || !is_vector ? along : -1);
     // Tiles were ranked as if a cheaper copy were made.
     const double unpaid = is_vector && is_scattered ? (where_it_lies - 0.5) * tile.loads(walk) /
                                                           (volume(tile.factors) / static_cast<double>(tile.lanes)) * 2
                                                     : 0;
-    if (!can_help || unpaid < 1) next(Treatment::as_is, scatter_penalty(walk, tile) + unpaid, -1);
+    if (!can_help || unpaid < 1) next(Treatment::as_is, scatter_penalty(walk, tile) + unpaid);
   }
 
   const Scope* scope_;
@@ -171,7 +212,6 @@ class MicrokernelSearch {
   const View* core_;
   Extents extents_;
   std::vector<Freedom> freedoms_;
-  int longest_term_ = -1;
   size_t most_of_a_kind_ = 1;
   std::vector<Microkernel> found_;
 };
@@ -182,12 +222,10 @@ std::vector<Microkernel> best_microkernels(const Scope& scope, const Group& grou
   return MicrokernelSearch(scope, group).run(most_of_a_kind);
 }
 
-double vector_cycles(const View& view, bool transposes) {
-  double cases = 1, loads = 0;
-  for (const Dim& dim : view.dims) cases *= dim.structural && !dim.reduction ? static_cast<double>(dim.extent) : 1;
-  for (const Walk& walk : view.reads) loads += walk.copies / cases;
-  return view.terms * std::max(view.operations / std::sqrt(cases) / 2, 0.6 * loads) +
-         (transposes ? transposing_cycles : 1);
+int64_t terms_at_a_time(const View& core, const Microkernel& kernel, const Target& target) {
+  if (kernel.panel < 0 || kernel.in_registers) return INT64_MAX;
+  const int64_t term_bytes = kernel.tile.factors[kernel.tile.vector] * core.reads[kernel.panel].element_bytes;
+  return std::max<int64_t>(target.l1_bytes * 3 / 4 / term_bytes, 1);
 }
 
 }  // namespace weft::rules

@@ -20,8 +20,16 @@ struct Microkernel {
   Tile tile;
   bool in_registers = false;  ///< the root takes each tile from the anchor's registers, not each block from memory
   std::vector<Treatment> operands;
-  int inner_term = -1;  ///< the reduction dimension that treated operands have innermost
+  std::vector<Walk> walks;  ///< through the operands as permuted. Packing follows the loops, and so has none of its own
+
+  /// The operand whose part for one tile stays in the cache while the others pass by, if any.
+  int panel = -1;
+  std::vector<size_t> order = {};  ///< the spatial dimensions, as the loops over tiles nest
+  std::vector<size_t> terms = {};  ///< the reduction dimensions, likewise
 };
+
+/// How many times over a feeder may be computed.
+inline constexpr double most_recomputed = 2.5;
 
 /// One way to schedule a group.
 struct Plan {
@@ -31,10 +39,9 @@ struct Plan {
   /// The dimensions that the streamed operand, the largest at run time, does not depend on.
   std::vector<bool> reusing;
 
-  bool feed_locally =
-      false;  ///< feeders are computed for each block of the other dimensions, where that repeats little
+  /// Feeders are computed for each block of the other dimensions, where that repeats little.
+  bool feed_locally = false;
   bool reusing_first = false;  ///< the reusing dimensions are the outermost
-  bool hold_panel = false;     ///< within a block, the vector operand's part stays while the other passes by
   bool parallel = false;
   double cycles = 0;
   double deferred_cycles = 0;  ///< the part of them that belongs to feeders left as roots of their own

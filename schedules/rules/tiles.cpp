@@ -1,4 +1,4 @@
-// The model of a core: it starts two vector operations, two loads and one store a cycle, five instructions in all, and
+// The model of a core: it starts two vector operations, two loads and one store a cycle, six instructions in all, and
 // an operation's result takes four cycles.
 
 #include <weft/schedules/rules/tiles.h>
@@ -12,10 +12,12 @@
 namespace weft::rules {
 namespace {
 
-constexpr double latency = 4, issue_width = 5;
+constexpr double latency = 4, issue_width = 6;
 constexpr int64_t small_extent = 8, most_taps = 16;
 /// Unrolled operations in one tile. Compile time follows it.
 constexpr double most_code = 150;
+/// More hide no further latency, and leave LLVM no room to move loads about, so that it spills.
+constexpr double most_accumulators = 24;
 
 class TileSearch {
  public:
@@ -162,8 +164,29 @@ class TileSearch {
       if (write.strides[d] == run && !write.irregular[d]) run *= tile.factors[d];
     }
     const double stores_per_run = real(run / tile.lanes + std::popcount(static_cast<uint64_t>(run % tile.lanes)));
-    const double shuffles = std::log2(real(std::min(write.strides[tile.vector], tile.lanes))) * 0.7;
-    return count * (shuffles + 1.2 * stores_per_run * real(tile.lanes) / real(run));
+    const double shuffles = std::log2(real(std::min(write.strides[tile.vector], tile.lanes))) * 0.6;
+    return count * (shuffles + 0.65 * stores_per_run * real(tile.lanes) / real(run));
+  }
+
+  /// Of an operand's vectors, those at the ends of a row in which tests leave out some terms.
+  double masked_share(const Tile& tile, const Walk& walk) const {
+    if (!view_->is_reduction || tile.vector < 0 || !view_->dims[tile.vector].tested || !walk.moves(tile.vector))
+      return 0;
+    return std::min(1.0, 2 * real(tile.lanes) / real(problem_->box[tile.vector]));
+  }
+
+  /// What speaks against a tile beside its instructions: the time that they take to compile, and a ragged shape.
+  double shape_factor(const Tile& tile, double operations) const {
+    double sides = 0;
+    for (const int d : spatial_) sides += tile.factors[d] > 1 ? 1 : 0;
+    const double factor =
+        1 + 0.0004 * vectors(tile) + 0.001 * std::max(operations - 32, 0.0) + 0.02 * std::max(sides - 2, 0.0);
+    if (!view_->is_reduction || view_->reads.size() != 1 || tile.rows < 0) return factor;
+    // With one operand, memory sets the pace, and the hardware fetches few wide streams ahead better than many narrow.
+    const Walk& walk = view_->reads[0];
+    const double apart = std::min(real(walk.strides[tile.rows]), 4 * line_bytes / walk.element_bytes);
+    const double narrowness = std::max(1.0, apart / real(tile.factors[tile.vector]));
+    return factor + 0.01 + 0.015 * std::log2(real(tile.factors[tile.rows])) * narrowness;
   }
 
   void consider(Tile tile, bool always) {
@@ -180,7 +203,8 @@ class TileSearch {
     }
     const double operations = count * terms * view_->operations / std::sqrt(cases);
     const double most_copies = cases >= 16 ? 1 : tile.rows < 0 ? 4 : real(std::max<int64_t>(tile.lanes, 8));
-    const bool fits = view_->is_reduction ? registers(tile) <= target_->vector_registers : count <= most_copies * cases;
+    const bool fits = view_->is_reduction ? registers(tile) <= target_->vector_registers && count <= most_accumulators
+                                          : count <= most_copies * cases;
     if (!always && (!fits || (operations > most_code && count > cases))) return;
 
     double load_time = 0, copy_time = 0, shuffles = 0;
@@ -193,18 +217,18 @@ class TileSearch {
         if (copy < (each - 0.5) * tile.loads(walk)) copy_time += copy;
         if (copy < (each - 0.5) * tile.loads(walk)) each = 0.5;
       }
-      load_time += each * tile.loads(walk) * walk.copies / cases;
-      if (each > 1) shuffles += each * tile.loads(walk) * walk.copies / cases;
+      const double time = each * tile.loads(walk) * walk.copies;
+      load_time += time * (1 + 0.15 * masked_share(tile, walk));
+      if (each > 1) shuffles += time;
     }
     const bool tests_tile =
         (tile.vector >= 0 && view_->dims[tile.vector].tested) || (tile.rows >= 0 && view_->dims[tile.rows].tested);
     const double overhead = steps > 1 ? 3 + (tests_in_loop && tests_tile ? 4 + 2 * count * terms : 0) : 0;
-    const double busy = std::max({(operations + shuffles) / 2, 1.15 * load_time,
-                                  (operations + 2 * load_time + overhead) / issue_width}) +
-                        0.08 * load_time;
+    const double busy = overlapped(
+        {(operations + shuffles) / 2, 1.15 * load_time, (operations + 2 * load_time + overhead) / issue_width}, 8);
     // The next tile's work can fill the wait, unless this one is long.
-    const double wait = view_->is_reduction ? latency * terms * (view_->terms > 16 ? 1.1 : 0.4) : 0;
-    const double step = std::max(busy, wait) + (steps > 1 ? 4 / trips : 0);
+    const double wait = view_->is_reduction ? latency * terms * (view_->terms > 16 ? 1.09 : 0.3) : 0;
+    const double step = std::max(busy, wait) + (steps > 1 ? 1.2 / trips : 0);
 
     double finish = store_cycles(tile, (problem_->epilogue != nullptr ? problem_->epilogue : view_)->write,
                                  problem_->write == Freedom::free);
@@ -212,16 +236,12 @@ class TileSearch {
       finish += count * epilogue->operations / 2;
       for (const Walk& walk : epilogue->reads) finish += load_cycles(walk, tile.vector, tile.lanes) * tile.loads(walk);
     }
-    // Each tile also pays for its addresses, and a little for the time that its code takes to compile.
+    // Each tile also pays for its addresses.
     const double setup =
-        (steps > 1 ? 6 : 1) + (tile.rows_outer >= 0 && view_->is_reduction ? 3 * real(tile.factors[tile.rows]) : 0);
-    tile.cycles = (steps * (step + copy_time) + finish + setup) *
-                  (1 + 0.0004 * count + 0.001 * std::max(operations - 32, 0.0)) * (tile.rows_outer >= 0 ? 1.01 : 1);
-    // With one operand, memory sets the pace, and the hardware fetches few long streams ahead better than many.
-    if (view_->is_reduction && view_->reads.size() == 1 && tile.rows >= 0)
-      tile.cycles *= 1 + 0.03 * std::log2(real(tile.factors[tile.rows]));
+        (steps > 1 ? 7 : 0.5) + (tile.rows_outer >= 0 && view_->is_reduction ? 2 * real(tile.factors[tile.rows]) : 0);
+    tile.cycles = (steps * (step + copy_time) + finish + setup) * shape_factor(tile, operations);
     tile.copy_cycles = steps * copy_time;
-    tile.short_share = std::min(1.0, wait / step + 0.05);
+    tile.short_share = std::min(1.0, wait / step + 0.02);
     tiles_.push_back(std::move(tile));
   }
 
@@ -236,22 +256,32 @@ class TileSearch {
 
 }  // namespace
 
+double overlapped(std::initializer_list<double> times, double power) {
+  const double longest = std::max(times);
+  double sum = 0;
+  for (const double time : times) sum += time < longest ? std::pow(time / longest, power) : 1;
+  return longest * std::pow(sum, 1 / power);
+}
+
 double load_cycles(const Walk& walk, int vector, int64_t lanes) {
   if (vector < 0 || !walk.moves(vector)) return 0.5;
   const int64_t stride = walk.strides[vector];
   if (walk.irregular[vector] || 2 * stride > lanes) return real(lanes);
-  if (stride > 1) return 0.8 * real(stride);
-  // A second dimension that moves by single elements makes some loads straddle cache lines.
-  return std::ranges::count(walk.strides, 1) > 1 ? 0.65 : 0.5;
+  if (stride > 1) return 0.95 * real(stride);
+  // A second dimension that moves by parts of a vector makes some loads straddle cache lines.
+  return std::ranges::count_if(walk.order, [&](size_t d) { return walk.strides[d] % lanes != 0; }) > 1
+             ? 0.5 + 0.45 * real(lanes * walk.element_bytes) / line_bytes
+             : 0.5;
 }
 
 double Tile::loads(const Walk& walk) const {
   if (vector < 0 || !walk.moves(vector)) return walk.footprint(factors);
-  // Vectors that overlap in part are still separate loads.
+  // Vectors that overlap in part are still separate loads. Far smaller strides belong to another axis.
   Extents others = factors;
   double count = real(std::exchange(others[vector], 1) / lanes);
   for (const size_t d : walk.order) {
-    if (walk.strides[d] <= walk.strides[vector]) count *= real(std::exchange(others[d], 1));
+    if (walk.strides[d] <= walk.strides[vector] && walk.strides[vector] <= 4 * walk.strides[d])
+      count *= real(std::exchange(others[d], 1));
   }
   return count * walk.footprint(others);
 }
@@ -263,7 +293,7 @@ double Tile::cycles_for(const View& view, const Extents& box) const {
     const double extent = d == vector ? real(round_up(box[d], lanes))
                                       : real(box[d]) * (d == rows && rows_outer >= 0 ? real(box[rows_outer]) : 1);
     const double whole = std::floor(extent / real(factors[d])), part = extent / real(factors[d]) - whole;
-    count *= part > 0 ? (whole + std::max(part, short_share)) * 1.005 : whole;
+    count *= part > 0 ? (whole + std::max(part, short_share)) * 1.003 : whole;
   }
   return count * cycles;
 }

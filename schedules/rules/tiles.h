@@ -3,12 +3,13 @@
 #include <weft/runtime/target.h>
 #include <weft/schedules/rules/view.h>
 
+#include <initializer_list>
 #include <string>
 
 namespace weft::rules {
 
 /// For one vector of a copy that transposes.
-inline constexpr double transposing_cycles = 3;
+inline constexpr double transposing_cycles = 1.5;
 
 /// What one pass through a stage's innermost loops computes, in registers.
 struct Tile {
@@ -46,6 +47,9 @@ struct TileProblem {
   const View* epilogue = nullptr;  ///< applied to each finished tile, over the same dimensions; its write counts
   bool may_fuse_rows = true;
 };
+
+/// The time of activities that run side by side. The greater the `power`, the better the longest hides the others.
+double overlapped(std::initializer_list<double> times, double power);
 
 /// The cycles that loading one vector along a walk takes, where it lies.
 double load_cycles(const Walk& walk, int vector, int64_t lanes);

@@ -3,6 +3,7 @@
 #include <weft/schedules/rules/view.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 #include <set>
@@ -138,6 +139,19 @@ double count_operations(const Formula& formula) {
   return total;
 }
 
+/// Counts the places that loops reach, given in the order of rising strides.
+struct Spread {
+  double count = 1, span = 1, unit = 1;
+
+  void add(double stride, double steps) {
+    if (steps == 0) return;
+    // A step shorter than what is covered already overlaps it, as windows do, and adds only its share.
+    count *= 1 + (stride >= span ? steps : steps * stride / (unit * std::ceil(span / unit)));
+    if (stride >= span) unit = stride;
+    span += stride * steps;
+  }
+};
+
 }  // namespace
 
 int64_t estimate(const Expr& extent) {
@@ -160,16 +174,26 @@ void Walk::sort_dims() {
 }
 
 double Walk::footprint(const Extents& box) const {
-  double count = 1, span = 1, unit = 1;
+  Spread spread;
+  for (const size_t d : order) spread.add(real(strides[d]), real(box[d] - 1));
+  return spread.count;
+}
+
+Touched Walk::touched(const Extents& box) const {
+  constexpr uint64_t page_bytes = 4096;
+  Spread runs;
+  double run = 1;
+  uint64_t distances = page_bytes;
   for (const size_t d : order) {
     if (box[d] == 1) continue;
-    const auto stride = static_cast<double>(strides[d]), steps = static_cast<double>(box[d]);
-    // A step shorter than what is covered already overlaps it, as windows do, and adds only its share.
-    count *= stride >= span ? steps : 1 + (steps - 1) * stride / (unit * std::ceil(span / unit));
-    if (stride >= span) unit = stride;
-    span += stride * (steps - 1);
+    if (runs.count == 1 && (real(strides[d]) - run) * element_bytes < line_bytes) {
+      run += real(strides[d]) * real(box[d] - 1);
+    } else {
+      runs.add(real(strides[d]), real(box[d] - 1));
+      distances |= strides[d] * element_bytes;
+    }
   }
-  return count;
+  return {runs.count * run * element_bytes, runs.count, runs.count > 1 ? real(1 << std::countr_zero(distances)) : 0};
 }
 
 void Reach::cover(const Extents& box, Extents& region) const {
@@ -240,6 +264,12 @@ View view_of(const Graph& graph, int id) {
     }
   }
   return view;
+}
+
+int longest_term(const View& view) {
+  const auto longest =
+      std::ranges::max_element(view.dims, {}, [](const Dim& dim) { return dim.reduction ? dim.extent : 0; });
+  return longest != view.dims.end() && longest->reduction ? static_cast<int>(longest - view.dims.begin()) : -1;
 }
 
 std::vector<int64_t> digit_divisors(const Formula& formula, const Axis& axis) {

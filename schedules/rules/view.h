@@ -21,6 +21,15 @@ struct Dim {
   bool structural = false;  ///< the formula has a case for each of its values, so it must be unrolled
 };
 
+inline constexpr double line_bytes = 64;
+
+/// The memory that a box of iterations touches.
+struct Touched {
+  double bytes = 0;
+  double runs = 0;       ///< of neighbouring bytes
+  double alignment = 0;  ///< the greatest power of two, up to a page, that divides the distances between runs
+};
+
 /// How reads that differ only by constants, or the write, move through a tensor.
 struct Walk {
   int stage;
@@ -35,6 +44,9 @@ struct Walk {
 
   /// About how many elements a box of iterations touches.
   double footprint(const Extents& box) const;
+
+  /// The same in bytes. A gap shorter than a cache line counts as touched.
+  Touched touched(const Extents& box) const;
 };
 
 /// How the reads of one tensor move along each of its axes: what region inference will find, as a function of the box.
@@ -74,6 +86,9 @@ struct View {
 };
 
 View view_of(const Graph& graph, int id);
+
+/// The longest of the reduction dimensions, or -1.
+int longest_term(const View& view);
 
 /// The number that stands for an extent in the cost model.
 int64_t estimate(const Expr& extent);

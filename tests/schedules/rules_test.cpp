@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 #include <support/errors.h>
+#include <support/targets.h>
 #include <support/values.h>
 
 #include <algorithm>
@@ -12,16 +13,7 @@ namespace weft {
 namespace {
 
 using testing::contains;
-
-/// A target that doesn't depend on the machine that runs the test.
-Target two_cores_of(const std::string& cpu) {
-  Target target = target_named(cpu);
-  target.l1_bytes = 32 << 10;
-  target.l2_bytes = 1 << 20;
-  target.l3_bytes = 32 << 20;
-  target.threads = 2;
-  return target;
-}
+using testing::two_cores_of;
 
 int count(const std::string& text, const std::string& part) {
   int found = 0;
@@ -51,10 +43,13 @@ TEST(Rules, PackWeightsAtBindAndFuseTheConsumer) {
 }
 
 TEST(Rules, KeepTheTileOfAContractionInRegisters) {
-  const Layer one = layer(placeholder("x", f32, {1, 64, 23, 19}), 96);
-  for (const auto& [cpu, vector] : {std::pair("haswell", "ymm"), std::pair("skylake-avx512", "zmm")}) {
+  const Tensor window = layer(placeholder("x", f32, {1, 64, 23, 19}), 96).y;
+  const Tensor pointwise = conv(placeholder("x", f32, {1, 512, 14, 14}), parameter("w", f32, {128, 512, 1, 1}), {});
+  for (const auto& [y, cpu, vector] :
+       {std::tuple(window, "haswell", "ymm"), std::tuple(window, "skylake-avx512", "zmm"),
+        std::tuple(pointwise, "znver4", "zmm")}) {
     const Target target = two_cores_of(cpu);
-    std::istringstream assembly(lower(auto_schedule({one.y}, {target}), {target, "asm"}));
+    std::istringstream assembly(lower(auto_schedule({y}, {target}), {target, "asm"}));
     int loops = 0;
     std::string label, block;
     for (std::string line; std::getline(assembly, line); block += line + "\n") {

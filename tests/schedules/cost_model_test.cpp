@@ -1,0 +1,101 @@
+// The model's times are checked by the benchmarks. These tests pin what it must see, and choices that tuning has shown
+// to matter.
+
+#include <weft/schedules/candidates.h>
+#include <weft/schedules/rules/view.h>
+#include <weft/weft.h>
+
+#include <gtest/gtest.h>
+#include <support/errors.h>
+#include <support/targets.h>
+
+#include <algorithm>
+#include <random>
+#include <set>
+
+namespace weft {
+namespace {
+
+using testing::contains;
+using testing::two_cores_of;
+
+Tensor convolution(const Shape& image, int64_t outputs, int64_t kernel, int64_t stride = 1) {
+  const Tensor w = parameter("w", f32, {outputs, image[1], kernel, kernel});
+  const int64_t pad = kernel / 2;
+  return conv(placeholder("x", f32, image), w,
+              {.strides = {stride, stride}, .pads = {pad, pad, pad, pad}, .name = "y"});
+}
+
+/// The part of the loop nest that runs on every call.
+std::string running_loops(const Tensor& y, const std::string& cpu) {
+  const Target target = two_cores_of(cpu);
+  const std::string loops = lower(auto_schedule({y}, {target}), {target});
+  return loops.substr(loops.find("compute "));
+}
+
+TEST(Walk, TouchesTheRunsThatEnumeratingABoxFinds) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 200; ++round) {
+    // A box in a dense array, whose rows are either whole or more than a cache line apart.
+    const rules::Extents shape = {6, 5, 64};
+    const auto draw = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
+    const rules::Extents box = {draw(6), draw(5), round % 2 == 0 ? 64 : draw(40)};
+    rules::Walk walk{0, 4, {shape[1] * shape[2], shape[2], 1}, std::vector<bool>(3), {}};
+    walk.sort_dims();
+
+    std::set<int64_t> places;
+    for (int64_t i = 0; i < box[0] * box[1] * box[2]; ++i)
+      places.insert(i / box[2] / box[1] * walk.strides[0] + i / box[2] % box[1] * walk.strides[1] + i % box[2]);
+    const rules::Touched touched = walk.touched(box);
+    EXPECT_EQ(touched.bytes, 4 * places.size());
+    EXPECT_EQ(touched.runs, std::ranges::count_if(places, [&](int64_t place) { return !places.contains(place - 1); }));
+  }
+}
+
+TEST(Walk, CountsOverlappingWindowsOnceAndSeesRowsThatShareCacheSets) {
+  rules::Walk walk{0, 4, {512, 1, 512, 1}, std::vector<bool>(4), {}};  // x(i + r, j + s), with rows of 2 KiB
+  walk.sort_dims();
+  const rules::Touched touched = walk.touched({4, 8, 3, 3});
+  EXPECT_EQ(touched.runs, 6);
+  EXPECT_EQ(touched.bytes, 6 * 10 * 4);
+  EXPECT_EQ(touched.alignment, 2048);
+}
+
+TEST(CostModel, ReadsWinogradsProductsAlongTheirChannels) {
+  for (const std::string cpu : {"haswell", "skylake-avx512"}) {
+    const std::string loops = running_loops(convolution({1, 32, 16, 64}, 32, 3), cpu);
+    const std::string innermost = loops.substr(loops.rfind("vectorized for"));
+    EXPECT_TRUE(contains(loops, {"y.products"}));
+    EXPECT_TRUE(innermost.starts_with("vectorized for k")) << innermost.substr(0, 40);
+  }
+}
+
+TEST(CostModel, TransformsABatchABlockAtATime) {
+  const std::string loops = running_loops(convolution({6, 96, 32, 32}, 96, 3), "haswell");
+  EXPECT_TRUE(contains(loops, {"allocate y.input"}));
+  EXPECT_FALSE(contains(loops, {"compute y.input"}));
+}
+
+TEST(CostModel, KeepsTestsForPaddingOutOfALongContraction) {
+  EXPECT_TRUE(contains(running_loops(convolution({3, 64, 40, 11}, 80, 3, 2), "haswell"), {"x.pad["}));
+}
+
+TEST(CostModel, PoolsAlongRowsNotAcrossPlanes) {
+  const Tensor y =
+      max_pool(placeholder("x", f32, {1, 48, 16, 64, 64}), {.kernel_shape = {2, 2, 2}, .strides = {2, 2, 2}});
+  EXPECT_FALSE(contains(running_loops(y, "haswell"), {"unrolled for d"}));
+}
+
+TEST(CostModel, OffersATunerManyTiles) {
+  std::set<std::string> tiles;
+  auto_candidate({convolution({1, 128, 28, 28}, 256, 1)}, {two_cores_of("haswell")},
+                 [&](const std::string&, const std::vector<Option>& options) {
+                   for (const Option& option : options)
+                     tiles.insert(option.description.substr(0, option.description.find(';')));
+                   return size_t{0};
+                 });
+  EXPECT_GE(tiles.size(), 10);
+}
+
+}  // namespace
+}  // namespace weft
