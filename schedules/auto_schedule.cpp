@@ -14,6 +14,8 @@ using rules::Scope;
 /// The model counts cycles. This only scales its predictions.
 constexpr double cycles_per_second = 3e9;
 constexpr size_t most_options = 400;
+/// An algorithm that is predicted to take this many times as long as the best would only waste a tuner's time.
+constexpr double hopeless = 4;
 
 /// A stage that runs once, at bind, gets threads and nothing that would cost compile time.
 void schedule_bound_stage(Scope& scope, int id) {
@@ -91,6 +93,7 @@ void choose_algorithm(Schedule& schedule, int id, const AutoScheduleOptions& opt
   const auto plain = static_cast<double>(ranked.size());
   add("as defined", schedule, plain_stages);
   std::ranges::stable_sort(ranked, {}, &Option::seconds);
+  std::erase_if(ranked, [most = hopeless * ranked[0].seconds](const Option& option) { return option.seconds > most; });
   const Option& chosen = ranked.at(choose ? choose("algorithm of " + origin.name(), ranked) : 0);
   if (chosen.features[0] != plain) schedule.stage(id).use_alternative(chosen.description);
 }

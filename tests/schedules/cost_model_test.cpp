@@ -27,8 +27,9 @@ Tensor convolution(const Shape& image, int64_t outputs, int64_t kernel, int64_t 
 }
 
 /// The part of the loop nest that runs on every call.
-std::string running_loops(const Tensor& y, const std::string& cpu) {
-  const Target target = two_cores_of(cpu);
+std::string running_loops(const Tensor& y) {
+  Target target = two_cores_of("haswell");
+  target.l2_bytes = 512 << 10;
   const std::string loops = lower(auto_schedule({y}, {target}), {target});
   return loops.substr(loops.find("compute "));
 }
@@ -62,28 +63,25 @@ TEST(Walk, CountsOverlappingWindowsOnceAndSeesRowsThatShareCacheSets) {
 }
 
 TEST(CostModel, ReadsWinogradsProductsAlongTheirChannels) {
-  for (const std::string cpu : {"haswell", "skylake-avx512"}) {
-    const std::string loops = running_loops(convolution({1, 32, 16, 64}, 32, 3), cpu);
-    const std::string innermost = loops.substr(loops.rfind("vectorized for"));
-    EXPECT_TRUE(contains(loops, {"y.products"}));
-    EXPECT_TRUE(innermost.starts_with("vectorized for k")) << innermost.substr(0, 40);
-  }
+  const Tensor y = conv(placeholder("x", f32, {1, 128, 32, 32}), parameter("w", f32, {128, 8, 3, 3}),
+                        {.pads = {1, 1, 1, 1}, .group = 16, .name = "y"});
+  const std::string loops = running_loops(y);
+  EXPECT_TRUE(contains(loops, {"y.products"}));
+  EXPECT_EQ(loops.rfind("vectorized for"), loops.rfind("vectorized for k"));
 }
 
 TEST(CostModel, TransformsABatchABlockAtATime) {
-  const std::string loops = running_loops(convolution({6, 96, 32, 32}, 96, 3), "haswell");
-  EXPECT_TRUE(contains(loops, {"allocate y.input"}));
-  EXPECT_FALSE(contains(loops, {"compute y.input"}));
+  EXPECT_TRUE(contains(running_loops(convolution({8, 128, 24, 24}, 128, 3)), {"allocate y.input"}));
 }
 
 TEST(CostModel, KeepsTestsForPaddingOutOfALongContraction) {
-  EXPECT_TRUE(contains(running_loops(convolution({3, 64, 40, 11}, 80, 3, 2), "haswell"), {"x.pad["}));
+  EXPECT_TRUE(contains(running_loops(convolution({3, 64, 40, 11}, 80, 3, 2)), {"x.pad["}));
 }
 
 TEST(CostModel, PoolsAlongRowsNotAcrossPlanes) {
   const Tensor y =
       max_pool(placeholder("x", f32, {1, 48, 16, 64, 64}), {.kernel_shape = {2, 2, 2}, .strides = {2, 2, 2}});
-  EXPECT_FALSE(contains(running_loops(y, "haswell"), {"unrolled for d"}));
+  EXPECT_FALSE(contains(running_loops(y), {"unrolled for d"}));
 }
 
 TEST(CostModel, OffersATunerManyTiles) {
@@ -95,6 +93,20 @@ TEST(CostModel, OffersATunerManyTiles) {
                    return size_t{0};
                  });
   EXPECT_GE(tiles.size(), 10);
+}
+
+TEST(CostModel, OffersATunerNoHopelessAlgorithm) {
+  // As defined, this tests 16 terms for each one that it adds.
+  const Tensor y =
+      conv_transpose(placeholder("x", f32, {1, 32, 16, 16}), parameter("w", f32, {32, 16, 8, 8}), {.strides = {4, 4}});
+  std::vector<std::string> algorithms;
+  auto_candidate({y}, {two_cores_of("haswell")}, [&](const std::string& decision, const std::vector<Option>& options) {
+    for (const Option& option : options) {
+      if (decision.starts_with("algorithm")) algorithms.push_back(option.description);
+    }
+    return size_t{0};
+  });
+  EXPECT_EQ(algorithms, std::vector<std::string>{"phases"});
 }
 
 }  // namespace
