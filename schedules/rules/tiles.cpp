@@ -137,6 +137,9 @@ class TileSearch {
     return count;
   }
 
+  /// Where a finished tile goes.
+  const Walk& result() const { return (problem_->epilogue != nullptr ? problem_->epilogue : view_)->write; }
+
   Freedom freedom(size_t read) const { return problem_->reads.empty() ? Freedom::none : problem_->reads[read]; }
 
   /// The values that a tile's accumulators and operands hold at once.
@@ -179,14 +182,22 @@ class TileSearch {
   double shape_factor(const Tile& tile, double operations) const {
     double sides = 0;
     for (const int d : spatial_) sides += tile.factors[d] > 1 ? 1 : 0;
-    const double factor =
+    double factor =
         1 + 0.0004 * vectors(tile) + 0.001 * std::max(operations - 32, 0.0) + 0.02 * std::max(sides - 2, 0.0);
-    if (!view_->is_reduction || view_->reads.size() != 1 || tile.rows < 0) return factor;
+    if (!view_->is_reduction || view_->reads.size() != 1 || tile.vector < 0) return factor;
     // With one operand, memory sets the pace, and the hardware fetches few wide streams ahead better than many narrow.
-    const Walk& walk = view_->reads[0];
-    const double apart = std::min(real(walk.strides[tile.rows]), 4 * line_bytes / walk.element_bytes);
-    const double narrowness = std::max(1.0, apart / real(tile.factors[tile.vector]));
-    return factor + 0.01 + 0.015 * std::log2(real(tile.factors[tile.rows])) * narrowness;
+    // In return, rows whose windows overlap fetch less.
+    const Walk &read = view_->reads[0], &write = result();
+    for (const int d : spatial_) {
+      if (tile.factors[d] == 1 || write.strides[d] <= write.strides[tile.vector]) continue;
+      const double apart = std::min(real(read.strides[d]), 4 * line_bytes / read.element_bytes);
+      const double narrowness = std::max(1.0, apart / real(tile.factors[tile.vector]));
+      Extents one_row = tile.factors;
+      one_row[d] = 1;
+      const double growth = read.footprint(tile.factors) / read.footprint(one_row);
+      factor += 0.02 * std::log2(growth) * narrowness - 0.12 * (1 - growth / real(tile.factors[d]));
+    }
+    return factor;
   }
 
   void consider(Tile tile, bool always) {
@@ -230,8 +241,7 @@ class TileSearch {
     const double wait = view_->is_reduction ? latency * terms * (view_->terms > 16 ? 1.09 : 0.3) : 0;
     const double step = std::max(busy, wait) + (steps > 1 ? 1.2 / trips : 0);
 
-    double finish = store_cycles(tile, (problem_->epilogue != nullptr ? problem_->epilogue : view_)->write,
-                                 problem_->write == Freedom::free);
+    double finish = store_cycles(tile, result(), problem_->write == Freedom::free);
     if (const View* epilogue = problem_->epilogue) {
       finish += count * epilogue->operations / 2;
       for (const Walk& walk : epilogue->reads) finish += load_cycles(walk, tile.vector, tile.lanes) * tile.loads(walk);

@@ -82,6 +82,10 @@ TEST(CostModel, PoolsAlongRowsNotAcrossPlanes) {
   const Tensor y =
       max_pool(placeholder("x", f32, {1, 48, 16, 64, 64}), {.kernel_shape = {2, 2, 2}, .strides = {2, 2, 2}});
   EXPECT_FALSE(contains(running_loops(y), {"unrolled for d"}));
+  // A block of a few rows could be unrolled whole.
+  const Tensor z = max_pool(placeholder("x", f32, {1, 96, 14, 112}),
+                            {.kernel_shape = {3, 3}, .strides = {2, 2}, .pads = {1, 1, 1, 1}});
+  EXPECT_FALSE(contains(running_loops(z), {"unrolled for h.inner in 0..7"}));
 }
 
 TEST(CostModel, OffersATunerManyTiles) {
