@@ -2,42 +2,15 @@
 // process and timed in turn, so that nothing the tuner measured enters the figure. A second copy of the default shows
 // the noise.
 
-#include <weft/ir/definition.h>
-#include <weft/runtime/fail.h>
-#include <weft/runtime/stopwatch.h>
-#include <weft/weft.h>
-
 #include <algorithm>
 #include <cmath>
 #include <iostream>
 
+#include "time_in_turn.h"
+
 namespace {
 
 using namespace weft;
-
-/// The median time of each schedule's kernel.
-std::vector<double> time_in_turn(const Workload& workload, const std::vector<Schedule>& schedules) {
-  std::vector<Buffer> inputs, parameters;
-  for (const Tensor& input : workload.inputs) {
-    const Buffer buffer = random_buffer(input, 100 + inputs.size() + parameters.size());
-    (input->kind == Definition::Kind::parameter ? parameters : inputs).push_back(buffer);
-  }
-  std::vector<Kernel> kernels;
-  for (const Schedule& schedule : schedules) kernels.push_back(compile(schedule, workload.inputs).bind(parameters));
-  const Verdict verdict = verify(kernels.back(), inputs, {.samples = 1000, .seed = 1});
-  if (!verdict.ok) fail("{}: the tuned kernel is wrong: {}", workload.name, verdict.first_mismatch);
-
-  const std::vector<Buffer> outputs = kernels[0].run(inputs);
-  std::vector<std::vector<double>> times(kernels.size());
-  for (int round = 0; round < 11; ++round) {
-    for (size_t i = 0; i < kernels.size(); ++i) {
-      times[i].push_back(median_seconds([&] { kernels[i].run(inputs, outputs); }, 0.012));
-    }
-  }
-  std::vector<double> medians;
-  for (const std::vector<double>& rounds : times) medians.push_back(median(rounds));
-  return medians;
-}
 
 /// The choices in which the best trial differs from the first, which is the default: what the rules have to learn.
 void print_lessons(const TuneResult& result) {
