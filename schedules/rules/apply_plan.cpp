@@ -262,10 +262,10 @@ class PlanApplier {
 
   void place_feeders(const Group& now) {
     if (!feeding_loop_.defined() || now.feeders.empty()) return;
-    Extents box = plan_->block, anchor_box;
+    const Extents box = plan_->fed_box(*core_);
+    Extents anchor_box;
     double blocks = 1;
     for (size_t d = 0; d < box.size(); ++d) {
-      if (plan_->reusing[d]) box[d] = core_->dims[d].extent;
       blocks *= std::max(1.0, static_cast<double>(core_->dims[d].extent) / static_cast<double>(box[d]));
     }
     for (const size_t d : anchor_dims_) anchor_box.push_back(box[d]);

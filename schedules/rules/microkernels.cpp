@@ -228,4 +228,8 @@ int64_t terms_at_a_time(const View& core, const Microkernel& kernel, const Targe
   return std::max<int64_t>(target.l1_bytes * 3 / 4 / term_bytes, 1);
 }
 
+double term_parts(const View& core, const Microkernel& kernel, const Target& target) {
+  return std::ceil(core.terms / real(terms_at_a_time(core, kernel, target)));
+}
+
 }  // namespace weft::rules

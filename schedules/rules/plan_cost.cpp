@@ -135,7 +135,7 @@ PlanCost::Feeding PlanCost::feeding(const Plan& plan, const Extents& box) const 
 /// The core's tiles, with all their data in the first cache level.
 double PlanCost::tiling(const Plan& plan, double blocks) const {
   const Tile& tile = plan.microkernel->tile;
-  const double parts = std::ceil(core_->terms / real(terms_at_a_time(*core_, *plan.microkernel, scope_->target())));
+  const double parts = term_parts(*core_, *plan.microkernel, scope_->target());
   return std::max(tile.cycles_for(*core_, plan.block) * blocks, tile.cycles_for(*core_, extents_)) +
          part_cycles * (parts - 1) * core_->elements / core_->write.footprint(tile.factors);
 }
@@ -155,8 +155,7 @@ double PlanCost::finishing(const Plan& plan) const {
 
 bool PlanCost::estimate(Plan& plan, const std::vector<size_t>& block_order, double limit) const {
   const double threads = scope_->target().threads;
-  Extents fed_box = plan.block;
-  for (size_t d = 0; d < fed_box.size(); ++d) fed_box[d] = plan.reusing[d] ? extents_[d] : fed_box[d];
+  const Extents fed_box = plan.fed_box(*core_);
   const auto [blocks, exact_blocks] = count_boxes(*core_, plan.block);
   const double tasks = plan.feed_locally ? count_boxes(*core_, fed_box).second : exact_blocks;
   const double thread_share = std::ceil(tasks / threads - 0.01) / tasks * (1 + imbalance * threads / tasks);

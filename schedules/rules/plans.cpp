@@ -163,6 +163,12 @@ std::vector<Plan> rank_plans(const Scope& scope, const Group& group, size_t most
   return PlanSearch(scope, group, most).run();
 }
 
+Extents Plan::fed_box(const View& core) const {
+  Extents box = block;
+  for (size_t d = 0; d < box.size(); ++d) box[d] = reusing[d] ? core.dims[d].extent : box[d];
+  return box;
+}
+
 std::string Plan::describe(const Group& group) const {
   const View& core = group.core();
   std::string text =

@@ -46,6 +46,9 @@ struct Plan {
   double cycles = 0;
   double deferred_cycles = 0;  ///< the part of them that belongs to feeders left as roots of their own
 
+  /// What local feeders are computed for: a block, with all of the reusing dimensions.
+  Extents fed_box(const View& core) const;
+
   std::string describe(const Group& group) const;
   std::vector<double> features() const;
 };

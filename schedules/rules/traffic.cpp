@@ -216,7 +216,7 @@ Delay Traffic::of(const Plan& plan, const std::vector<size_t>& block_order, cons
 
   Extents box = extents_;
   for (const size_t d : kernel.order) box[d] = std::min(box[d], kernel.tile.factors[d]);
-  const double parts = std::ceil(core.terms / real(terms_at_a_time(core, kernel, target)));
+  const double parts = term_parts(core, kernel, target);
   const int cut = parts > 1 ? longest_term(core) : -1;
   if (cut >= 0) box[cut] = static_cast<int64_t>(std::ceil(real(box[cut]) / parts));
   Nest nest(*this, kernel, local, std::move(box));
