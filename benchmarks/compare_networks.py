@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,40 +18,41 @@ from report import CAP, Table, capped_mean
 from sides import huge_page_mode, with_huge_pages
 
 Figures = dict[str, float]
+PEER = [sys.executable, str(Path(__file__).with_name("onnxruntime_network.py"))]
 TOLERANCE = 1e-4
+# A last bit can move a quantized value by a whole step, so two right results differ by some of their error.
+QUANTIZED_SLACK = 1.25
 
 
-def peak_kib() -> int:
-    return next(int(line.split()[1]) for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line)
+@dataclass
+class Model:
+    file: Path
+    inputs: list[str]
+    group: str
+    float_model: Path | None
 
 
-def time_onnxruntime(model: Path, arguments: argparse.Namespace) -> Figures:
-    # NumPy and onnxruntime are imported here, so that the memory which only Python needs can be left out.
-    import numpy as np
+def open_model(file: Path) -> Model:
+    facts = json.loads(file.with_suffix(".json").read_text())
+    inputs = [f"--input={file.with_name(name)}" for name in facts["inputs"]]
+    float_model = file.with_name(facts["float_model"]) if "float_model" in facts else None
+    return Model(file, inputs, facts["group"], float_model)
 
-    x = np.load(model.with_suffix(".npy"))
-    python_kib = peak_kib()
-    import onnxruntime as ort
 
-    start = time.perf_counter()
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = arguments.threads
-    session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    ready = time.perf_counter() - start
-
-    source, result = session.get_inputs()[0].name, session.get_outputs()[0].name
-    expected = session.run(None, {source: x})[0].astype(np.float64)
-    error = np.max([np.linalg.norm(np.load(file) - expected) for file in arguments.check]) / np.linalg.norm(expected)
-    binding = session.io_binding()
-    binding.bind_ortvalue_input(source, ort.OrtValue.ortvalue_from_numpy(x))
-    binding.bind_ortvalue_output(result, ort.OrtValue.ortvalue_from_shape_and_type(expected.shape, np.float32))
-    times: list[float] = []
-    while len(times) < 2 or sum(times) < arguments.seconds:
-        start = time.perf_counter()
-        session.run_with_iobinding(binding)
-        times.append(time.perf_counter() - start)
-    median = statistics.median(times[max(1, len(times) // 4) :])
-    return {"ms": median * 1e3, "ready": ready, "mib": (peak_kib() - python_kib) / 1024, "error": float(error)}
+def check(model: Model, source: list[str], weft: str) -> str:
+    """The relative L2 error of the worst output: from onnxruntime's, or for a quantized model from its float one."""
+    with tempfile.TemporaryDirectory() as folder:
+        peer = [*PEER, *source, *([f"--float-model={model.float_model}"] if model.float_model else [])]
+        for mode in ("inexact", "exact"):
+            run = [weft, "run", *source, f"--{mode}", "--output-dir", f"{folder}/{mode}"]
+            subprocess.run(run, check=True, stdout=subprocess.DEVNULL)
+            peer.append(f"--check={folder}/{mode}")
+        errors = json.loads(subprocess.check_output(peer))
+    ours, theirs = errors["weft"], errors["onnxruntime"]
+    most = max(TOLERANCE, QUANTIZED_SLACK * theirs)
+    if not ours <= most:
+        sys.exit(f"{model.file}: the error is {ours:.1e} in relative L2, and at most {most:.1e} is allowed")
+    return f"{ours:.2e} / {theirs:.2e}" if model.float_model else f"{ours:.1e}"
 
 
 def time_weft(command: list[str]) -> Figures:
@@ -62,28 +63,20 @@ def time_weft(command: list[str]) -> Figures:
     if status != 0:
         sys.exit(f"failed: {' '.join(command)}")
     line = json.loads(text)
+    # Compiling starts with reading the file.
     ready = (line["compile_ms"] + line["bind_ms"]) / 1e3
     return {"ms": line["median_us"] / 1e3, "ready": ready, "mib": usage.ru_maxrss / 1024}
 
 
-def compare(model: Path, arguments: argparse.Namespace) -> tuple[Figures, Figures, Figures]:
+def compare(source: list[str], arguments: argparse.Namespace) -> tuple[Figures, Figures, Figures]:
     """The medians of weft, of weft with inexact algorithms off, and of onnxruntime."""
-    source = [str(model), "--input", str(model.with_suffix(".npy")), f"--threads={arguments.threads}"]
-    timing = [f"--seconds={arguments.seconds}"]
+    timed = [*source, f"--seconds={arguments.seconds}"]
+    bench = [arguments.weft, "bench", *timed, "--json"]
     ours, exact, theirs = [], [], []
-    with tempfile.TemporaryDirectory() as folder:
-        peer = [sys.executable, __file__, str(model), source[-1], *timing]
-        for mode in ("inexact", "exact"):
-            run = [arguments.weft, "run", *source, f"--{mode}", "--output-dir", f"{folder}/{mode}"]
-            subprocess.run(run, check=True, stdout=subprocess.DEVNULL)
-            peer.append(f"--check={folder}/{mode}/output_0.npy")
-        bench = [arguments.weft, "bench", *source, "--json", *timing]
-        for _ in range(arguments.rounds):
-            theirs.append(json.loads(subprocess.check_output(peer, env=os.environ | with_huge_pages({}))))
-            if not theirs[-1]["error"] <= TOLERANCE:
-                sys.exit(f"{model}: the results differ by {theirs[-1]['error']:.1e} in relative L2")
-            ours.append(time_weft(bench))
-            exact.append(time_weft([*bench, "--exact"]))
+    for _ in range(arguments.rounds):
+        theirs.append(json.loads(subprocess.check_output([*PEER, *timed], env=os.environ | with_huge_pages({}))))
+        ours.append(time_weft(bench))
+        exact.append(time_weft([*bench, "--exact"]))
 
     def medians(rounds: list[Figures]) -> Figures:
         return {key: statistics.median(figures[key] for figures in rounds) for key in rounds[0]}
@@ -93,16 +86,18 @@ def compare(model: Path, arguments: argparse.Namespace) -> tuple[Figures, Figure
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="+", type=Path, help="each with its input beside it, as NAME.npy")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="the models; by default, all in the folder")
+    parser.add_argument("--folder", type=Path, default=Path(), help="holds NAME.onnx, its inputs and NAME.json")
     parser.add_argument("--weft", default="weft", help="the command")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=1, help="of timing, for each side in each round")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--check", action="append", help=argparse.SUPPRESS)  # be onnxruntime, and check this result
     arguments = parser.parse_args()
-    if arguments.check:
-        print(json.dumps(time_onnxruntime(arguments.models[0], arguments)))
-        return
+    known = sorted(file.stem for file in arguments.folder.glob("*.json"))
+    names = arguments.names or known
+    if not names or not set(names) <= set(known):
+        parser.error(f"the models in {arguments.folder} are: {', '.join(known) or 'none'}")
+    models = sorted((open_model(arguments.folder / f"{name}.onnx") for name in names), key=lambda model: model.group)
 
     print(f"onnxruntime {version('onnxruntime')}, {arguments.threads} threads.")
     print(f"Transparent huge pages: {huge_page_mode()}. Pairs are weft / onnxruntime.\n")
@@ -116,15 +111,18 @@ def main() -> None:
         "seconds to ready",
         "peak MiB",
     ]
-    table = Table(headings, max(len(model.stem) for model in arguments.models))
+    table = Table(headings, max(map(len, names)))
     print(table.head())
-    ratios: dict[str, list[float]] = {"Default": [], "Exact": []}
-    for model in arguments.models:
-        ours, exact, peer = compare(model, arguments)
-        ratios["Default"].append(peer["ms"] / ours["ms"])
-        ratios["Exact"].append(peer["ms"] / exact["ms"])
-        cells = [model.stem, f"{peer['error']:.1e}", f"{ours['ms']:.2f} / {peer['ms']:.2f}", f"{exact['ms']:.2f}"]
-        cells += [f"{values[-1]:.2f}" for values in ratios.values()]
+    ratios: dict[str, list[float]] = {}
+    for model in models:
+        source = [str(model.file), *model.inputs, f"--threads={arguments.threads}"]
+        error = check(model, source, arguments.weft)
+        ours, exact, peer = compare(source, arguments)
+        cells = [model.file.stem, error, f"{ours['ms']:.2f} / {peer['ms']:.2f}", f"{exact['ms']:.2f}"]
+        for mode, side in (("default", ours), ("exact", exact)):
+            ratio = peer["ms"] / side["ms"]
+            ratios.setdefault(f"{model.group}, {mode}", []).append(ratio)
+            cells.append(f"{ratio:.2f}")
         cells += [f"{ours['ready']:.2f} / {peer['ready']:.2f}", f"{ours['mib']:.0f} / {peer['mib']:.0f}"]
         print(table.row(cells), flush=True)
     print(f"\nMeans are geometric, with no model counted above {CAP:g}x.")
