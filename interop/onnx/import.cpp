@@ -1,6 +1,7 @@
 #include <weft/interop/onnx.h>
 #include <weft/interop/onnx/node.h>
 #include <weft/interop/onnx/problems.h>
+#include <weft/interop/onnx/quantized.h>
 #include <weft/interop/onnx/widening.h>
 #include <weft/ir/definition.h>
 #include <weft/ops/operands.h>
@@ -16,19 +17,6 @@ namespace {
 
 /// The last opset whose changes the converters were checked against.
 constexpr int64_t newest_opset = 29;
-
-const Converter* converter_for(std::string_view op) {
-  static const auto converters = [] {
-    std::map<std::string_view, Converter> all;
-    for (const auto family : {attention_converters, elementwise_converters, layer_converters, rearranging_converters,
-                              resize_converters, scan_converters, scatter_converters, shape_converters}) {
-      for (const Converter& converter : family()) all.emplace(converter.op, converter);
-    }
-    return all;
-  }();
-  const auto found = converters.find(op);
-  return found == converters.end() ? nullptr : &found->second;
-}
 
 /// What stands in the way of the attribute, if anything.
 std::optional<std::string> attribute_problem(const Converter& converter, const std::string& name,
@@ -80,6 +68,7 @@ class Importer {
                         [&] { declare(file_.inputs[i], i < options.inputs.size() ? &options.inputs[i] : nullptr); });
     }
     for (const auto& [name, buffer] : file_.initializers) values_[name] = {known_.weights(name, buffer), true};
+    for (const auto& [name, packed] : file_.packed) values_[name] = unpacked(name, packed, known_);
     for (const auto& [name, type] : file_.unsupported) values_[name] = {};
     for (const FileValue& output : file_.outputs) ++readers_[output.name];
     for (const FileNode& node : file_.nodes) {
@@ -263,7 +252,9 @@ class Importer {
       fixed = fixed && node.operands.back().fixed;
     }
 
-    const std::vector<Tensor> tensors = converter.convert(node).tensors;
+    const std::vector<Value> results = convert_values(converter, node);
+    std::vector<Tensor> tensors;
+    for (const Value& result : results) tensors.push_back(result.tensor);
     if (tensors.size() < output_count) fail("{} outputs are not supported, only {}", output_count, tensors.size());
     for (size_t i = 0; i < output_count; ++i) {
       const std::string& name = file.outputs[i];
@@ -271,7 +262,8 @@ class Importer {
       const Tensor tensor = fixed ? known_.folded(tensors[i]) : tensors[i];
       if (file.op.starts_with("Cast") && tensors[i] != node.input(0)) widening_.keep_type(tensors[i]);
       if (tensor != tensors[i]) widening_.note_folded(tensor, tensors[i]);
-      values_[name] = {tensor, fixed || tensor->table, readers_[name] == 1 ? node.refold : Refold()};
+      values_[name] = {tensor, fixed || tensor->table, readers_[name] == 1 ? node.refold : Refold(),
+                       results[i].quantized, results[i].bits};
       if (!values_[name].fixed && std::ranges::count(layer.inputs, tensor) == 0) layer.outputs.push_back(tensor);
     }
     layer.flops = node.flops;
@@ -290,6 +282,7 @@ class Importer {
   }
 
   void expose(const FileValue& output) {
+    if (!output.unsupported_type.empty()) fail("type {} is not supported", output.unsupported_type);
     const auto found = values_.find(output.name);
     if (found == values_.end()) fail("nothing defines it");
     Tensor tensor = found->second.tensor;

@@ -29,7 +29,8 @@ static_assert(std::endian::native == std::endian::little, "ONNX stores raw data 
 std::string type_name(int64_t number) {
   // Types that came after the version of ONNX's classes in Debian 12.
   constexpr std::array newer = {"FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ",
-                                "UINT4",        "INT4",           "FLOAT4E2M1", "FLOAT8E8M0"};
+                                "UINT4",        "INT4",           "FLOAT4E2M1", "FLOAT8E8M0",
+                                "UINT2",        "INT2",           "FLOAT6E2M3", "FLOAT6E3M2"};
   if (number >= 0 && number <= TensorProto::BFLOAT16) return TensorProto::DataType_Name(static_cast<int>(number));
   if (number > TensorProto::BFLOAT16 && number - TensorProto::BFLOAT16 <= std::ssize(newer)) {
     return newer[number - TensorProto::BFLOAT16 - 1];
@@ -141,6 +142,15 @@ Buffer take_tensor(TensorProto& proto, const fs::path& source) {
   }
 }
 
+PackedTensor take_packed(TensorProto& proto, PackedType type, const fs::path& source) {
+  std::vector<int64_t> shape(proto.dims().begin(), proto.dims().end());
+  const Shape checked = checked_shape({shape.begin(), shape.end()}, fmt::format("tensor '{}'", proto.name()));
+  proto.set_data_type(TensorProto::UINT8);
+  proto.clear_dims();
+  proto.add_dims((*element_count(checked).as_integer() * type.bits + 7) / 8);
+  return {type, std::move(shape), take_tensor(proto, source)};
+}
+
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
 Attribute take_attribute(AttributeProto& proto, FileNode& node, const fs::path& source) {
@@ -152,6 +162,10 @@ Attribute take_attribute(AttributeProto& proto, FileNode& node, const fs::path& 
   switch (proto.type()) {
     case AttributeProto::INT:
       if (node.op == "Cast" && proto.name() == "to") check_type(proto.i());
+      if (proto.name() == "output_dtype" && proto.i() != 0 &&
+          !(node.op == "QuantizeLinear" && packed_type(proto.i()))) {
+        check_type(proto.i());
+      }
       return proto.i();
     case AttributeProto::FLOAT:
       return proto.f();
@@ -221,6 +235,12 @@ std::optional<DType> element_type(int64_t number) {
   return std::nullopt;
 }
 
+std::optional<PackedType> packed_type(int64_t number) {
+  const std::string name = type_name(number);
+  if (name != "INT4" && name != "UINT4" && name != "INT2" && name != "UINT2") return std::nullopt;
+  return PackedType{name.back() - '0', name.front() == 'I'};
+}
+
 ModelFile read_model_file(const fs::path& path) {
   onnx::ModelProto proto;
   parse(path, proto, "an ONNX model");
@@ -233,7 +253,9 @@ ModelFile read_model_file(const fs::path& path) {
 
   onnx::GraphProto& graph = *proto.mutable_graph();
   for (TensorProto& tensor : *graph.mutable_initializer()) {
-    if (!element_type(tensor.data_type())) {
+    if (const auto packed = packed_type(tensor.data_type())) {
+      model.packed.emplace(tensor.name(), take_packed(tensor, *packed, path));
+    } else if (!element_type(tensor.data_type())) {
       model.unsupported[tensor.name()] = type_name(tensor.data_type());
     } else if (!model.initializers.emplace(tensor.name(), take_tensor(tensor, path)).second) {
       fail("two initializers are called '{}'", tensor.name());
@@ -241,13 +263,19 @@ ModelFile read_model_file(const fs::path& path) {
   }
   for (const auto& sparse : graph.sparse_initializer()) model.unsupported[sparse.values().name()] = "sparse tensor";
   for (const auto& input : graph.input()) {
-    if (model.initializers.contains(input.name()) || model.unsupported.contains(input.name())) continue;
+    if (model.initializers.contains(input.name()) || model.packed.contains(input.name()) ||
+        model.unsupported.contains(input.name()))
+      continue;
     model.inputs.push_back(value_from(input));
     if (model.inputs.back().type) continue;
     model.unsupported[input.name()] = input.type().has_tensor_type() ? type_name(input.type().tensor_type().elem_type())
                                                                      : "sequence, map or optional";
   }
-  for (const auto& output : graph.output()) model.outputs.push_back(value_from(output));
+  for (const auto& output : graph.output()) {
+    model.outputs.push_back(value_from(output));
+    const int type = output.type().tensor_type().elem_type();
+    if (type != 0 && !element_type(type)) model.outputs.back().unsupported_type = type_name(type);
+  }
   for (onnx::NodeProto& node : *graph.mutable_node()) model.nodes.push_back(take_node(node, path));
   return model;
 }

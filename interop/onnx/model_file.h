@@ -30,6 +30,18 @@ struct FileValue {
   std::string name;
   std::optional<DType> type;
   std::optional<std::vector<Dimension>> shape;
+  std::string unsupported_type = {};  ///< of an output that is declared with one
+};
+
+/// An integer type of which several elements share a byte, the first in its lowest bits.
+struct PackedType {
+  int bits;
+  bool is_signed;
+};
+
+struct PackedTensor : PackedType {
+  std::vector<int64_t> shape;
+  Buffer bytes;
 };
 
 /// A model, free of protobuf.
@@ -38,6 +50,7 @@ struct ModelFile {
   std::vector<FileValue> inputs;  ///< those without an initializer
   std::vector<FileValue> outputs;
   std::map<std::string, Buffer> initializers;
+  std::map<std::string, PackedTensor> packed;  ///< the other initializers
   std::map<std::string, std::string>
       unsupported;  ///< the inputs and initializers that weft can't hold, with their types
   std::vector<FileNode> nodes;
@@ -47,5 +60,6 @@ ModelFile read_model_file(const std::filesystem::path& path);
 
 /// The element type with this number in `TensorProto.DataType`, if weft has it.
 std::optional<DType> element_type(int64_t number);
+std::optional<PackedType> packed_type(int64_t number);
 
 }  // namespace weft::importer

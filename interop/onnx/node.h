@@ -15,11 +15,23 @@ namespace weft::importer {
 /// Builds a layer anew with `(y - mean)·scale + shift`, each given by output channel, folded into its weights.
 using Refold = std::function<Tensor(const Tensor& mean, const Tensor& scale, const Tensor& shift)>;
 
+/// Integers that stand for the floats `(integers - zero_point)·scale`. The other two broadcast to the integers.
+struct Quantized {
+  Tensor integers = {};
+  Tensor scale = {};
+  Tensor zero_point = {};                 ///< undefined if it is 0
+  std::vector<double> known_scales = {};  ///< one, or those along one axis, if the model stores them
+
+  bool is_per_tensor() const { return scale.rank() == 0 && (!zero_point.defined() || zero_point.rank() == 0); }
+};
+
 /// What a name in the graph stands for.
 struct Value {
   Tensor tensor;
-  bool fixed = false;  ///< it depends on no input of the model
-  Refold refold = {};  ///< set only if a single node reads the value
+  bool fixed = false;        ///< it depends on no input of the model
+  Refold refold = {};        ///< set only if a single node reads the value
+  Quantized quantized = {};  ///< set if the tensor holds dequantized integers
+  int bits = 0;              ///< of integers that are narrower in the model than the 8 bits that they have here
 };
 
 /// Which formulas an import builds: today's, or those of release 0.1, whose hash is the key of the logs that it wrote.
@@ -73,6 +85,8 @@ struct Outputs {
   Outputs(std::vector<Tensor> all) : tensors(std::move(all)) {}
 
   std::vector<Tensor> tensors;
+  Quantized quantized;  ///< as in `Value`
+  int bits = 0;
 };
 
 struct Converter {
@@ -85,9 +99,13 @@ struct Converter {
   Outputs (*convert)(Node&);
 };
 
+/// Null if the operator is not supported.
+const Converter* converter_for(std::string_view op);
+
 std::vector<Converter> attention_converters();
 std::vector<Converter> elementwise_converters();
 std::vector<Converter> layer_converters();
+std::vector<Converter> quantization_converters();
 std::vector<Converter> rearranging_converters();
 std::vector<Converter> resize_converters();
 std::vector<Converter> scan_converters();

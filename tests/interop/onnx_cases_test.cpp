@@ -107,7 +107,7 @@ TEST_P(OnnxCases, OfDebianPassWhereClaimed) {
       ++count;
     }
   }
-  EXPECT_EQ(count, 728);
+  EXPECT_EQ(count, 742);
 }
 
 }  // namespace
