@@ -88,6 +88,11 @@ weft_apply_settings(algorithm_errors)
 target_compile_options(algorithm_errors PRIVATE -O0)
 target_link_libraries(algorithm_errors PRIVATE weft::weft fmt::fmt)
 
+add_executable(narrow_types narrow_types.cpp)
+weft_apply_settings(narrow_types)
+target_compile_options(narrow_types PRIVATE -O0)
+target_link_libraries(narrow_types PRIVATE weft::weft fmt::fmt)
+
 add_executable(views views.cpp)
 weft_apply_settings(views)
 target_compile_options(views PRIVATE -O0)

@@ -5,6 +5,7 @@
 #include <weft/ir/pieces.h>
 #include <weft/ir/simplify.h>
 #include <weft/ir/size_variables.h>
+#include <weft/ir/words.h>
 #include <weft/runtime/fail.h>
 #include <weft/runtime/limits.h>
 
@@ -171,6 +172,7 @@ class Vectorizer {
   Expr widen_node(const Expr& expr, Scope& scope) {
     if (const auto* load = as<Load>(expr)) return widen_load(load->storage, expr->args[0], scope);
     if (is_op(expr, Op::select)) return widen_select(expr, scope);
+    if (const Expr words = is_op(expr, Op::pack) ? widen_parts(expr, scope) : Expr(); words.defined()) return words;
     if (!expr->reads && expr->type == i64) {
       if (const auto pattern = pattern_of(expr)) return lane_positions(pattern->base, pattern->offsets);
     }
@@ -183,6 +185,41 @@ class Vectorizer {
     if (expr->type == boolean && is_op(expr, Op::bit_and)) return (Mask{} & args[0] & args[1]).expr();
     const auto widest = std::ranges::max(args, {}, [](const Expr& arg) { return arg->lanes; });
     return make_node(expr->kind, std::move(args), expr->type, as<Failure>(expr) != nullptr ? 1 : widest->lanes);
+  }
+
+  /// If the parts of the words lie side by side in memory: one vector of all the parts, seen as words.
+  Expr widen_parts(const Expr& pack, const Scope& scope) const {
+    const int parts = static_cast<int>(pack->args.size()), words = varies(pack) ? lanes_ : 1;
+    if (!pack->reads || words * parts > limits::vector_lanes) return {};
+    const Axis lane = make_axis("part", Variable::Role::spatial, make_integer(i64, words * parts));
+    const auto part = part_at(pack, simplify(lane % parts));
+    if (!part) return {};
+    const Expr value =
+        simplify(*part, *facts_, words > 1 ? ExprMap<Expr>{{lane_, simplify(lane / parts)}} : ExprMap<Expr>{});
+    const auto is_dense = [&](const Expr& load) {
+      return !depends_on(Linear::of(load->args[0]).add(Linear::of(lane), -1).expr(), lane) || !depends_on(load, lane);
+    };
+    if (!depends_on(value, lane) || !std::ranges::all_of(collect<Load>(value), is_dense)) return {};
+
+    Scope inside{{scope.mask.uniform, true}};
+    const Expr& on = scope.mask.lanes;
+    std::vector<int> picks;
+    std::vector<int64_t> constants;
+    const auto known = constant_lanes(on, lanes_);
+    for (int i = 0; i < words * parts; ++i) {
+      picks.push_back(i / parts);
+      if (known) constants.push_back((*known)[i / parts]);
+    }
+    if (words > 1) {
+      inside.mask.lanes =
+          known ? make_lanes(boolean, constants) : make_node(Shuffle{picks}, {on}, boolean, words * parts);
+    } else if (!known) {
+      return {};
+    }
+    Expr wide = Vectorizer(*facts_, lane).widen(value, inside);
+    if (wide->lanes == 1)
+      wide = make_node(Shuffle{std::vector<int>(picks.size(), 0)}, {wide}, wide->type, words * parts);
+    return make_op(Op::reinterpret, pack->type, {wide});
   }
 
   /// base + offsets[lane] >= 0: constant where the facts decide it, and otherwise compared in 32 bits.

@@ -45,6 +45,13 @@ Expr fold_integers(Op op, const Expr& expr) {
                  : expr;
     case Op::reinterpret:
       return is_float(expr->type) ? expr : result(a);
+    case Op::pack: {
+      const int bits = 8 * byte_size(type);
+      uint64_t word = 0;
+      for (size_t i = expr->args.size(); i-- > 0;)
+        word = word << bits | (static_cast<uint64_t>(*expr->args[i].as_integer()) & ((uint64_t{1} << bits) - 1));
+      return result(word);
+    }
     default:
       return expr;
   }

@@ -63,6 +63,11 @@ Interval operation_range(Op op, const Node& node, const std::function<Interval(c
       if (op == Op::min) return {std::min(a.low, b.low), std::min(a.high, b.high)};
       return {std::max(a.low, b.low), std::max(a.high, b.high)};
     }
+    case Op::shr: {
+      const Interval a = arg(0), places = arg(1);
+      if (!Interval{0, 8 * byte_size(node.type) - 1}.contains(places)) return hull(a, Interval::point(0));
+      return {a.low >> (a.low < 0 ? places.low : places.high), a.high >> (a.high < 0 ? places.high : places.low)};
+    }
     case Op::bit_and: {
       const Interval a = arg(0), b = arg(1);
       if (a.low >= 0) return {0, a.high};

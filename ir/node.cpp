@@ -148,6 +148,8 @@ Expr make_node(NodeKind kind, std::vector<Expr> args, DType type, int lanes) {
 Expr make_op(Op op, DType type, std::vector<Expr> args) {
   int lanes = 1;
   for (const Expr& arg : args) lanes = std::max(lanes, arg->lanes);
+  // A vector of parts may be seen as one of fewer words.
+  if (op == Op::reinterpret) lanes = lanes * byte_size(args[0]->type) / byte_size(type);
   return make_node(Operation{op}, std::move(args), type, lanes);
 }
 

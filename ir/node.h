@@ -22,6 +22,7 @@ enum class Op : uint8_t {
   fma, mul_add,  // mul_add is a·b + c, fused where the target can: for sums, polynomials and alternatives
   sqrt, floor, ceil, round, trunc,
   exp, log, tanh, erf, sigmoid, pow, sin, cos,
+  pack, dot,  // only schedules make these: see ir/words.h
   // clang-format on
 };
 

@@ -55,6 +55,8 @@ Traits traits_of(Op op) {
     case Op::pow: return {"pow", true, 4};
     case Op::sin: return {"sin", true, 4, true};
     case Op::cos: return {"cos", true, 4, true};
+    case Op::pack: return {"pack"};
+    case Op::dot: return {"dot"};
   }
   // clang-format on
   fail<InternalError>("there is no operation {}", static_cast<int>(op));

@@ -21,6 +21,13 @@ struct Core {
   bool operator==(const Core&) const = default;
 };
 
+/// The instructions that add four products of bytes to a 32-bit lane.
+enum class ByteDots : uint8_t {
+  none,
+  unsigned_by_signed,  ///< x86's VNNI
+  signed_by_signed,    ///< Arm's `sdot`
+};
+
 /// The machine that code is scheduled and compiled for. `target_named` describes any CPU that LLVM knows.
 struct Target {
   std::string triple;          ///< LLVM's target triple; empty for the host's
@@ -37,6 +44,8 @@ struct Target {
 
   /// The coefficients that automatic schedules predict times with, from `load_machine_model`. Null means weft's own.
   std::shared_ptr<const MachineModel> model = {};
+
+  ByteDots byte_dots = ByteDots::none;
 
   /// This machine, with the current `thread_count()`.
   static Target host();

@@ -141,6 +141,9 @@ class Stage {
   ///     "write_out"        y = Σr<2 a[r]                  =>    y = 0 + a[0] + a[1]
   ///     "group_rows"       y = a + 2·b + 2·c + 4·d        =>    y = (a + 2·b) + 2·(c + 2·d)
   ///     "fuse_products"    y = a·b + c·d + e·f            =>    y = fma(e, f, fma(c, d, a·b))
+  ///     "split_terms"      y = Σr<8 a[r]·s[r / 4]         =>    y = Σg<2 Σr<4 a[4g + r]·s[g]
+  ///     "dot_pairs"        y = Σr<8 a[r]·b[r]             =>    y.dots = Σr<4 dot(a.words[r], b.words[r]);  y = y.dots
+  ///     "dot_u8s8", "dot_s8s8"                                  the same with four bytes to a word
   Stage rewrite(const std::string& rule);
 
  private:

@@ -78,6 +78,7 @@ Interval IndexRanges::evaluate(const Entry& entry) {
 
 Interval IndexRanges::evaluate_operation(const Entry& entry, Op op) {
   const Expr& expr = entry.expr;
+  if (op == Op::pack || op == Op::dot) return Interval::of(expr->type);
   const DType operand = expr->args[0]->type;
   const Interval a = range(entry.args[0]);
   if (op == Op::select)

@@ -2,6 +2,7 @@
 #include <weft/compiler/explain/instructions.h>
 #include <weft/compiler/explain/vector_support.h>
 #include <weft/ir/linear.h>
+#include <weft/ir/words.h>
 
 #include <fmt/format.h>
 
@@ -32,6 +33,9 @@ Instructions one_operation(const Expr& expr) {
   const Op op = as<Operation>(expr)->op;
   const DType operand = expr->args.back()->type;
   if (op == Op::reinterpret) return {};
+  // A dot of bytes is one instruction with the addition that follows it.
+  if (op == Op::dot) return {.arithmetic = parts_of(expr) == 2 ? 1.0 : 0.0};
+  if (op == Op::pack) return {.arithmetic = 2 * static_cast<double>(expr->args.size())};
   if (is_float(operand)) {
     if (op == Op::div || op == Op::sqrt) return {.divisions = 1};
     if (op == Op::cast && is_integer(expr->type)) return {.arithmetic = saturating_cast_length};

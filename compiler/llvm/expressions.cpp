@@ -1,5 +1,6 @@
 #include <weft/compiler/abi.h>
 #include <weft/compiler/expand_operations.h>
+#include <weft/compiler/llvm/dots.h>
 #include <weft/compiler/llvm/expressions.h>
 #include <weft/ir/linear.h>
 #include <weft/ir/print.h>
@@ -128,14 +129,24 @@ Value ExpressionEmitter::emit_operation(const Expr& expr) {
     return emit_power(expr, std::array{2.0, 3.0, 0.5});
   if (needs_expansion(expr, builder_->module().target())) return emit_expanded(expr);
   const Op op = as<Operation>(expr)->op;
+  if (op == Op::dot) return emit_dot(expr, {}, expr->lanes);
+  if (op == Op::add && is_op(expr->args[1], Op::dot)) return emit_dot(expr->args[1], expr->args[0], expr->lanes);
+  if (op == Op::reinterpret && expr->args[0]->lanes > expr->lanes)
+    return LLVMBuildBitCast(builder_->get(), emit(expr->args[0]), builder_->module().type(expr->type, expr->lanes), "");
   std::vector<Value> args;
   for (const Expr& arg : expr->args)
     args.push_back(emit(arg, op == Op::select && args.empty() ? arg->lanes : expr->lanes));
+  if (op == Op::pack) return pack_parts(*builder_, expr, args);
   // A signed division by what may be negative takes many more instructions.
   const auto is_natural = [](const Expr& arg) { return arg->type == i64 && arg->range.low >= 0; };
   if ((op == Op::div || op == Op::mod) && std::ranges::all_of(expr->args, is_natural))
     return builder_->operation(op, u64, u64, args);
   return builder_->operation(op, expr->type, expr->args.back()->type, args);
+}
+
+Value ExpressionEmitter::emit_dot(const Expr& dot, const Expr& total, int lanes) {
+  Value a = emit(dot->args[0], lanes), b = emit(dot->args[1], lanes);
+  return add_dot(*builder_, dot, a, b, total.defined() ? emit(total, lanes) : nullptr);
 }
 
 /// An exponent that is data, but the same in all lanes, is compared with the likely ones when the kernel runs.

@@ -56,6 +56,7 @@ class ExpressionEmitter {
   Value compute(const Expr& expr);
   Value emit_sum(const Expr& expr);
   Value emit_operation(const Expr& expr);
+  Value emit_dot(const Expr& dot, const Expr& total, int lanes);
   Value emit_expanded(const Expr& expr);
   Value emit_power(const Expr& power, std::span<const double> likely_exponents);
   Value emit_shuffle(const Expr& expr);

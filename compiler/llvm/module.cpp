@@ -8,6 +8,7 @@
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 
+#include <algorithm>
 #include <mutex>
 
 namespace weft {
@@ -73,6 +74,7 @@ std::string cpu_name(const Target& target) { return MachineName(target).cpu; }
 Module::Module(const Target& target)
     : target_(target),
       name_(target),
+      features_(features_of(target)),
       machine_(create_machine(name_, instruction_set_of(target))),
       context_(LLVMContextCreate()),
       module_(LLVMModuleCreateWithNameInContext("weft", context())) {
@@ -80,6 +82,8 @@ Module::Module(const Target& target)
   const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(LLVMCreateTargetDataLayout(machine_.get()));
   LLVMSetModuleDataLayout(get(), layout.get());
 }
+
+bool Module::has_feature(std::string_view name) const { return std::ranges::count(features_, name) > 0; }
 
 LLVMTypeRef Module::type(DType element, int lanes) const {
   if (lanes > 1) return LLVMVectorType(type(element), lanes);

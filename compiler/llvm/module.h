@@ -54,6 +54,7 @@ class Module {
   const std::string& triple() const { return name_.triple; }
   bool is_x86() const { return triple().starts_with("x86_64"); }
   bool is_aarch64() const { return triple().starts_with("aarch64") || triple().starts_with("arm64"); }
+  bool has_feature(std::string_view name) const;  ///< one of `cpu_features.h`
   LLVMContextRef context() const { return context_.get(); }
   LLVMModuleRef get() const { return module_.get(); }
 
@@ -84,6 +85,7 @@ class Module {
 
   Target target_;
   MachineName name_;
+  std::vector<std::string> features_;
   Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine> machine_;
   Owned<LLVMContextRef, LLVMContextDispose> context_;
   Owned<LLVMModuleRef, LLVMDisposeModule> module_;

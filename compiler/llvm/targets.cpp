@@ -148,6 +148,13 @@ Core modelled_core(const InstructionTimes& times, const VectorInstructions& inst
   return core;
 }
 
+ByteDots byte_dots_of(const Target& target) {
+  const std::vector<std::string> features = features_of(target);
+  const auto has = [&](std::string_view feature) { return std::ranges::count(features, feature) > 0; };
+  if (has(target.lane_masks ? "avx512vnni" : "avxvnni")) return ByteDots::unsigned_by_signed;
+  return has("dotprod") ? ByteDots::signed_by_signed : ByteDots::none;
+}
+
 /// All that the name of a CPU tells. LLVM must know the name.
 Target describe(const std::string& cpu, const std::string& triple_or_empty) {
   Target target{.triple = triple_or_empty, .cpu = cpu};
@@ -159,6 +166,7 @@ Target describe(const std::string& cpu, const std::string& triple_or_empty) {
   target.vector_bytes = target.lane_masks ? 64 : has("avx") ? 32 : 16;
   target.vector_registers = target.lane_masks || !triple.isX86() ? 32 : 16;
   target.fused_multiply_add = triple.isX86() ? has("fma") && has("f16c") : triple.isAArch64();
+  target.byte_dots = byte_dots_of(target);
   set_known_caches(target);
 
   const VectorInstructions instructions = vector_instructions(target, triple, has("sve"));
@@ -179,6 +187,7 @@ Target detect_host() {
   host.l3_bytes = named.l3_bytes;
   detect_caches(host);
   detect_vectors(host);
+  host.byte_dots = byte_dots_of(host);
   // A hypervisor may hide the widest vectors, and a CPU that is newer than LLVM gets a generic name.
   if (host.vector_bytes == named.vector_bytes) host.core = named.core;
   return host;

@@ -6,14 +6,14 @@ namespace {
 /// Fewer products are more likely a scaling or a coordinate than a sum of taps.
 constexpr int least_products = 3;
 
-bool is_product(const Expr& expr) { return is_op(expr, Op::mul) && expr->reads; }
+bool multiplies_data(const Expr& expr) { return is_op(expr, Op::mul) && expr->reads; }
 
 /// Of a sum as it is written, from left to right.
 int count_products(Expr sum) {
   int products = 0;
   for (; is_op(sum, Op::add) && products < least_products; sum = Expr(sum->args[0]))
-    products += is_product(sum->args[1]) ? 1 : 0;
-  return products + (is_product(sum) ? 1 : 0);
+    products += multiplies_data(sum->args[1]) ? 1 : 0;
+  return products + (multiplies_data(sum) ? 1 : 0);
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ std::optional<Rewritten> fuse_products(const Graph& graph, int id) {
     visit(value, [&](const Expr& node) {
       std::vector<Expr> args;
       for (const Expr& arg : node->args) args.push_back(fused.at(arg));
-      fused[node] = links.contains(node) && is_product(args[1])
+      fused[node] = links.contains(node) && multiplies_data(args[1])
                         ? make_op(Op::mul_add, node->type, {args[1]->args[0], args[1]->args[1], args[0]})
                         : with_args(node, args);
     });

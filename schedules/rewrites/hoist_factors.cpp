@@ -34,6 +34,7 @@ bool may_have_no_terms(const Formula& formula) {
 }  // namespace
 
 std::vector<Factor> factors_of(const Expr& term, const Formula& formula) {
+  if (is_op(term, Op::dot)) return {{term->args[0]}, {term->args[1]}};
   std::vector<Factor> factors;
   add_factors(term, false, formula, factors, 0);
   return factors;
@@ -44,6 +45,7 @@ std::optional<Rewritten> hoist_factors(const Graph& graph, int id) {
   const DType type = graph[id].types[0];
   // In 16 bits, a sum that has not been scaled down soon overflows.
   if (formula.combiner->kind != Combiner::Kind::sum || type == f16 || type == bf16) return {};
+  if (is_op(formula.values[0], Op::dot)) return {};
   std::vector<Factor> kept, hoisted;
   for (const Factor& factor : factors_of(formula.values[0], formula)) {
     const bool stays = varies_with_terms(factor.value, formula) || !is_safe_anywhere(graph, factor.value);
@@ -62,7 +64,7 @@ std::optional<Rewritten> hoist_factors(const Graph& graph, int id) {
   };
   if (is_float(type) && may_have_no_terms(formula) && !std::ranges::all_of(hoisted, is_ordinary))
     scaled = make_op(Op::select, type, {make_op(Op::eq, boolean, {total, make_zero(type)}), total, scaled});
-  return Rewritten{{formula.axes, {scaled}, nullptr, {}}, bare, graph[id].name + ".unscaled", is_float(type)};
+  return Rewritten{{formula.axes, {scaled}, nullptr, {}}, {{graph[id].name + ".unscaled", bare}}, is_float(type)};
 }
 
 }  // namespace weft::rewrites

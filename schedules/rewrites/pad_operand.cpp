@@ -54,7 +54,7 @@ std::optional<Padded> padded(const Graph& graph, const Formula& reader, const Ex
 Rewritten with_padding(const Graph& graph, Formula formula, const Expr& replaced, const Expr& read, const Padded& pad) {
   formula.values[0] =
       Rewriter([&](const Expr& node) { return equal(node, replaced) ? pad.read : node; })(formula.values[0]);
-  return {std::move(formula), pad.formula, graph[as<Access>(read)->stage].name + ".pad"};
+  return {std::move(formula), {{graph[as<Access>(read)->stage].name + ".pad", pad.formula}}};
 }
 
 /// select(in range, x[…], constant)

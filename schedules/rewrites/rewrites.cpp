@@ -19,7 +19,7 @@ struct Rule {
   bool is_for_reductions = true;
 };
 
-constexpr std::array<Rule, 6> rules = {{
+constexpr auto rules = std::to_array<Rule>({
     {"hoist_factors", rewrites::hoist_factors,
      "a sum of integers, float32 or float64 with a factor that is the same in all its terms"},
     {"skip_masked", rewrites::skip_masked, "terms that a select on indices turns into the reducer's identity"},
@@ -28,14 +28,18 @@ constexpr std::array<Rule, 6> rules = {{
     {"group_rows", rewrites::group_rows, "a written-out sum of six or more terms, from several rows", false},
     {"fuse_products", rewrites::fuse_products, "a written-out sum of three or more products in float32 or float64",
      false},
-}};
+    {"split_terms", rewrites::split_terms, "a quotient or remainder of a reduction axis by a divisor of its extent"},
+    {"dot_pairs", rewrites::dot_pairs, "a 32-bit sum of products of two 16-bit integers, less any zero points"},
+    {"dot_u8s8", rewrites::dot_u8s8, "a 32-bit sum of products of two bytes, less any zero points"},
+    {"dot_s8s8", rewrites::dot_s8s8, "a 32-bit sum of products of two bytes, less any zero points"},
+});
 
 }  // namespace
 
 namespace rewrites {
 
-Expr read_added(const Graph& graph, DType type, std::vector<Expr> indices) {
-  return make_node(Access{graph.size(), 0}, std::move(indices), type);
+Expr read_added(const Graph& graph, DType type, std::vector<Expr> indices, size_t place) {
+  return make_node(Access{graph.size() + static_cast<int>(place), 0}, std::move(indices), type);
 }
 
 bool varies_with_terms(const Expr& expr, const Formula& formula) {
@@ -66,8 +70,10 @@ void primitives::rewrite(Graph& graph, Step& step) {
   require_plain_loops(graph, step.stage);
   const auto rewritten = rule->find(graph, step.stage);
   if (!rewritten) refuse("the rule needs {}.", rule->needs);
-  if (rewritten->added) step.new_stage = add_beside(graph, step.stage, rewritten->added_name, *rewritten->added);
+  const int first_new = graph.size();
+  for (const auto& [name, formula] : rewritten->added) step.new_stage = add_beside(graph, step.stage, name, formula);
   replace_formula(graph, step.stage, rewritten->formula);
+  if (rewritten->added.size() > 1) graph.drop_unread(first_new);
   if (!rewritten->is_inexact) return;
   graph.add_error_bound(graph[step.stage].types[0] == f64 ? std::numeric_limits<double>::epsilon()
                                                           : std::numeric_limits<float>::epsilon());

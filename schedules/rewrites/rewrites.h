@@ -8,10 +8,14 @@
 /// What `Stage::rewrite` can do to a formula. Each function only looks, and returns nothing if it does not apply.
 namespace weft::rewrites {
 
+struct AddedStage {
+  std::string name;
+  Formula formula;
+};
+
 struct Rewritten {
   Formula formula;
-  std::optional<Formula> added = {};  ///< of a new stage, which `formula` reads with `read_added`
-  std::string added_name = {};
+  std::vector<AddedStage> added = {};  ///< producers first. They are read with `read_added`
   bool is_inexact = false;
 };
 
@@ -19,13 +23,19 @@ std::optional<Rewritten> hoist_factors(const Graph& graph, int id);
 std::optional<Rewritten> skip_masked(const Graph& graph, int id);
 std::optional<Rewritten> pad_operand(const Graph& graph, int id);
 std::optional<Rewritten> write_out(const Graph& graph, int id);
+std::optional<Rewritten> split_terms(const Graph& graph, int id);
+
+// These are for integer sums of products, which then take their terms from words.
+std::optional<Rewritten> dot_pairs(const Graph& graph, int id);
+std::optional<Rewritten> dot_u8s8(const Graph& graph, int id);
+std::optional<Rewritten> dot_s8s8(const Graph& graph, int id);
 
 // These two are for sums that are written out.
 std::optional<Rewritten> group_rows(const Graph& graph, int id);
 std::optional<Rewritten> fuse_products(const Graph& graph, int id);
 
-/// An element of the stage that will be added next.
-Expr read_added(const Graph& graph, DType type, std::vector<Expr> indices);
+/// An element of a stage that will be added, after this many others.
+Expr read_added(const Graph& graph, DType type, std::vector<Expr> indices, size_t place = 0);
 
 bool varies_with_terms(const Expr& expr, const Formula& formula);
 

@@ -149,7 +149,7 @@ std::optional<Rewritten> skip_masked(const Graph& graph, int id) {
   Expr has_terms = true;
   for (const Axis& axis : formula.reduce_axes) has_terms = has_terms && axis.extent() > 0;
   const Formula whole{formula.axes, {select(has_terms, total + doubt, total)}, nullptr, {}};
-  return Rewritten{whole, result.formula, graph[id].name + ".unmasked", true};
+  return Rewritten{whole, {{graph[id].name + ".unmasked", result.formula}}, true};
 }
 
 }  // namespace weft::rewrites

@@ -182,7 +182,8 @@ void split_digits(const Scope& scope, int id) {
 }
 
 bool is_stencil(const StageState& stage) {
-  return stage.is_computed() && !stage.formula.combiner && accesses_of(stage.formula).size() > stage.producers.size();
+  return stage.is_computed() && !stage.formula.combiner && !is_op(stage.formula.values[0], Op::pack) &&
+         accesses_of(stage.formula).size() > stage.producers.size();
 }
 
 bool is_padding(const StageState& stage) {

@@ -1,6 +1,7 @@
 #include <weft/schedules/placement.h>
 #include <weft/schedules/rules/apply_plan.h>
 #include <weft/schedules/rules/choose_strip.h>
+#include <weft/schedules/rules/narrow_operands.h>
 #include <weft/schedules/rules/normalize.h>
 #include <weft/schedules/rules/ordered_stages.h>
 #include <weft/schedules/rules/plans/tile_loops.h>
@@ -130,6 +131,7 @@ std::vector<Counts> schedule_stages(Scope& scope, const Planner& planner, bool i
   inline_into_stencils(scope);
   respell_stencils(scope, inexact);
   keep_channels_innermost(scope);
+  inline_words(scope);
   align_operands_with_cases(scope);
   align_stencil_operands(scope);
   factor_reductions(scope);

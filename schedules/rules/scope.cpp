@@ -1,4 +1,5 @@
 #include <weft/ir/sparsity.h>
+#include <weft/ir/words.h>
 #include <weft/schedules/rewrites/rewrites.h>
 #include <weft/schedules/rules/scope.h>
 
@@ -82,7 +83,7 @@ double Scope::work_of(int id) const {
 
 bool Scope::is_contraction(int id) const {
   const StageState& state = (*this)[id];
-  if (!state.formula.combiner || !is_op(state.formula.values[0], Op::mul)) return false;
+  if (!state.formula.combiner || !is_product(state.formula.values[0])) return false;
   const auto is_reused = [&](int producer) { return is_bound(producer) || 2 * size_of(producer) <= work_of(id); };
   std::vector<rewrites::Factor> factors = rewrites::factors_of(state.formula.values[0], state.formula);
   std::erase_if(factors, [](const rewrites::Factor& factor) { return !factor.value->reads; });

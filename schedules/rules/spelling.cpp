@@ -1,6 +1,7 @@
 #include <weft/ir/simplify.h>
 #include <weft/schedules/rewrites/rewrites.h>
 #include <weft/schedules/rules/group.h>
+#include <weft/schedules/rules/narrow_operands.h>
 #include <weft/schedules/rules/ordered_stages.h>
 #include <weft/schedules/rules/spelling.h>
 
@@ -26,6 +27,10 @@ class Speller {
     if (scope_->is_contraction(id) && allows(rewrites::pad_operand(scope_->graph(), id)))
       scope_->stage(id).rewrite("pad_operand");
     inline_scaled_operands(id);
+    if (allows(rewrites::hoist_factors(scope_->graph(), id))) id = scope_->stage(id).rewrite("hoist_factors").id();
+    take_terms_in_words(*scope_, id);
+    if (!(*scope_)[id].formula.combiner) return;
+    keep_weights_narrow(*scope_, id);
     if (allows(rewrites::hoist_factors(scope_->graph(), id))) scope_->stage(id).rewrite("hoist_factors");
   }
 

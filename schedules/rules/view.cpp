@@ -2,6 +2,8 @@
 #include <weft/ir/operations.h>
 #include <weft/ir/quasi_affine.h>
 #include <weft/ir/simplify.h>
+#include <weft/ir/words.h>
+#include <weft/schedules/rules/operation_counts.h>
 #include <weft/schedules/rules/stencils.h>
 #include <weft/schedules/rules/usual_reads.h>
 #include <weft/schedules/rules/view.h>
@@ -148,6 +150,36 @@ void mark_conditions(const Graph& graph, const Expr& expr, const std::vector<Axi
   });
 }
 
+/// A loop that picks bits out of an element, as of 4-bit weights, has a case for each of its values.
+void mark_shifts(const Expr& value, const std::vector<Axis>& variables, std::vector<Dim>& dims) {
+  for (const Expr& node : collect<Operation>(value)) {
+    if (!is_op(node, Op::shr) || !node->reads || node->args[1]->reads) continue;
+    for (size_t d = 0; d < dims.size(); ++d) {
+      if (node->args[1]->variables == variables[d]->variables && depends_on(node->args[1], variables[d]))
+        dims[d].structural = dims[d].structural || (!dims[d].symbolic && !dims[d].cut && dims[d].extent <= most_cases);
+    }
+  }
+}
+
+/// The reads of the words whose parts one load gets: the first part's with their number, and the others' with 0.
+ExprMap<int> reads_of_words(const Formula& formula) {
+  ExprMap<int> reads;
+  for (const Expr& pack : collect<Operation>(formula.values[0])) {
+    if (!is_op(pack, Op::pack) || !lies_in_a_row(pack)) continue;
+    const auto parts = static_cast<int>(pack->args.size());
+    ExprMap<int> uses;
+    for (const Expr& part : pack->args) {
+      for (const Expr& read : collect<Access>(part)) ++uses[read];
+    }
+    for (int part = 0; part < parts; ++part) {
+      for (const Expr& read : collect<Access>(pack->args[part])) {
+        if (uses[read] == 1) reads[read] = part == 0 ? parts : 0;
+      }
+    }
+  }
+  return reads;
+}
+
 /// The share of a few short loops' iterations in which a condition holds; 1 if it depends on anything else, or tests
 /// for divisibility.
 double share_kept(const Expr& condition, const std::vector<Axis>& variables, std::vector<Dim>& dims) {
@@ -170,49 +202,6 @@ double share_kept(const Expr& condition, const std::vector<Axis>& variables, std
   }
   for (const size_t d : used) dims[d].skips = true;
   return std::max(kept, 1.0) / real(cases);
-}
-
-double own_operations(const Expr& expr) {
-  const auto* operation = as<Operation>(expr);
-  if (operation == nullptr) return 0;
-  const double widening = byte_size(expr->args.back()->type) == 2 && is_float(expr->args.back()->type) ? 3 : 1;
-  if (is_approximate(operation->op)) return 16;
-  if (operation->op == Op::div && is_integer(expr->type) && byte_size(expr->type) <= 2 && is_constant(expr->args[1]))
-    return 2;
-  if (operation->op == Op::div || operation->op == Op::mod || operation->op == Op::sqrt) return 8;
-  return widening * ((operation->op == Op::min || operation->op == Op::max) && is_float(expr->type) ? 2 : 1);
-}
-
-/// Adds up each node once, at the share with which it is first reached.
-double operations_in(const Expr& expr, double share, ExprMap<bool>& seen, bool is_combiner) {
-  if (!(expr->reads || is_combiner) || as<Access>(expr) != nullptr || !seen.emplace(expr, true).second) return 0;
-  const bool on_indices = is_op(expr, Op::select) && !expr->args[0]->reads && !is_combiner;
-  const bool is_case = on_indices && is_op(expr->args[0], Op::eq);
-  double total = on_indices ? 0 : share * own_operations(expr);
-  for (const Expr& arg : expr->args) total += operations_in(arg, is_case ? share / 2 : share, seen, is_combiner);
-  return total;
-}
-
-/// The arithmetic of a formula, leaving out that of indices. Cases of a `select` count for their mean.
-double count_operations(const Formula& formula) {
-  ExprMap<bool> seen;
-  double total = 0;
-  for (const Expr& expr : formula.expressions()) total += operations_in(expr, 1, seen, false);
-  if (!formula.combiner || (formula.combiner->kind == Combiner::Kind::sum && is_op(formula.values[0], Op::mul)))
-    return total;
-  for (const Expr& expr : formula.combiner->combined) total += operations_in(expr, 1, seen, true);
-  return total;
-}
-
-double longest_chain(const Formula& formula) {
-  ExprMap<double> chains;
-  visit(formula.values[0], [&](const Expr& node) {
-    double before = 0;
-    for (const Expr& arg : node->args) before = std::max(before, chains.at(arg));
-    const auto* operation = as<Operation>(node);
-    chains[node] = before + (operation != nullptr && is_approximate(operation->op) ? own_operations(node) : 0);
-  });
-  return chains.at(formula.values[0]);
 }
 
 /// For an elementwise formula with no cases.
@@ -274,6 +263,12 @@ Extents View::extents() const {
   return all;
 }
 
+double View::own_operations() const {
+  double own = operations;
+  for (const FactorWork& work : factor_work) own -= work.operations;
+  return own;
+}
+
 bool View::can_merge(size_t outer, size_t inner) const {
   const auto is_plain = [&](size_t d) { return !dims[d].tested && !dims[d].bounded && !dims[d].structural; };
   const auto as_one = [&](const AccessPattern& pattern) {
@@ -311,6 +306,8 @@ View view_of(const Graph& graph, int id, Guess guess, const Extents& region) {
   formula.rewrite(Simplifier(none, &nest.values));
   for (const Expr& expr : formula.expressions()) mark_conditions(graph, expr, nest.variables, view.dims);
   for (const Expr& condition : conjuncts(formula.where)) view.kept *= share_kept(condition, nest.variables, view.dims);
+  mark_shifts(formula.values[0], nest.variables, view.dims);
+  view.factor_work = count_factor_work(formula, nest.variables);
   int64_t copies = 1;
   for (Dim& dim : view.dims) {
     dim.structural = dim.structural && copies * dim.extent <= most_copies;
@@ -322,11 +319,17 @@ View view_of(const Graph& graph, int id, Guess guess, const Extents& region) {
   view.write = pattern_of(sizes, id, stage.types[0], indices, nest.variables, view.dims);
   std::map<int, std::vector<Expr>> by_stage;
   const ExprMap<Expr> in_cases = reads_in_cases(formula);
+  const ExprMap<int> in_words = reads_of_words(formula);
   std::set<Extents> case_strides;
   for (const Expr& access : accesses_of(formula)) {
     AccessPattern pattern =
         pattern_of(sizes, as<Access>(access)->stage, access->type, access->args, nest.variables, view.dims);
     by_stage[pattern.stage].push_back(access);
+    if (const auto word = in_words.find(access); word != in_words.end()) {
+      if (word->second == 0) continue;
+      pattern.element_bytes *= word->second;
+      for (int64_t& stride : pattern.strides) stride = ceil_div(stride, word->second);
+    }
     if (is_float(access->type)) view.element_bytes = std::max({view.element_bytes, byte_size(access->type), 4});
     // Cases that move alike count as one read, of their tensors laid end to end.
     if (const auto found = in_cases.find(access); found != in_cases.end()) {

@@ -93,6 +93,12 @@ struct Reach {
   void cover(const Extents& box, Extents& region) const;
 };
 
+/// The arithmetic that makes one factor of a product, such as widening a weight. All results that use it share it.
+struct FactorWork {
+  double operations;
+  std::vector<size_t> dims = {};  ///< that the factor depends on
+};
+
 struct View {
   int stage;
   std::vector<Dim> dims;
@@ -108,8 +114,12 @@ struct View {
   double terms = 1;  ///< of one element
   double kept = 1;   ///< the share of them that those conditions keep
   double chain = 0;  ///< the operations of transcendental functions that each wait for the one before
+  std::vector<FactorWork> factor_work = {};  ///< which is part of `operations`
 
   Extents extents() const;
+
+  /// Of a term whose factors are at hand.
+  double own_operations() const;
 
   /// Whether every access treats the two as one longer dimension, and no condition tells them apart. With size
   /// variables, it may be so under this view's guess alone.

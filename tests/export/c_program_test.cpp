@@ -53,6 +53,17 @@ Layer pooling() {
   return {{x}, max_pool(x, {.kernel_shape = {3, 3}, .strides = {2, 2}, .pads = {1, 1, 1, 1}})};
 }
 
+/// Of bytes, many of which have saturated at the ends of their range. Float32 holds every sum.
+Layer integer_product(DType first, DType second) {
+  const Tensor x = placeholder("x", f32, {13, 70}), w = parameter("w", f32, {70, 19});
+  const Tensor a = compute("a", x.shape(), [&](Expr i, Expr k) { return cast(first, x(i, k) * 90); });
+  const Tensor b = compute("b", w.shape(), [&](Expr k, Expr j) { return cast(second, w(k, j) * 90); });
+  const Axis k = reduce_axis("k", 70);
+  return {{x, w}, compute("y", {13, 19}, [&](Expr i, Expr j) {
+            return cast(f32, sum((cast(i32, a(i, k)) - 7) * cast(i32, b(k, j)), {k}));
+          })};
+}
+
 std::string c_tensor(const std::string& name, const Buffer& buffer) {
   std::string shape, values;
   for (const int64_t extent : buffer.shape()) shape += fmt::format("{},", extent);
@@ -137,6 +148,19 @@ TEST_F(CProgram, RunsOnAArch64WithNeon) {
     expect_interpreters_output(run_program({"qemu-aarch64", "-cpu", "cortex-a53", program}), layer);
     const std::string code = run_program({"aarch64-linux-gnu-objdump", "-d", folder / "layer.o"}).out;
     EXPECT_NE(code.find(".4s"), std::string::npos) << "no instruction works on four lanes";
+  }
+}
+
+TEST_F(CProgram, MultipliesBytesExactlyOnAArch64) {
+  if (!is_installed("aarch64-linux-gnu-gcc") || !is_installed("qemu-aarch64"))
+    GTEST_SKIP() << "needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user";
+  for (const auto& [cpu, first, second, instruction] :
+       {std::tuple("neoverse-n1", u8, i8, "sdot"), std::tuple("neoverse-n1", i8, i8, "sdot"),
+        std::tuple("neoverse-n1", u8, u8, "udot"), std::tuple("cortex-a53", u8, i8, "mla")}) {
+    const Layer layer = integer_product(first, second);
+    build(layer, target_named(cpu), {"aarch64-linux-gnu-gcc", "-static"});
+    expect_interpreters_output(run_program({"qemu-aarch64", "-cpu", cpu, program}), layer);
+    EXPECT_TRUE(contains(run_program({"aarch64-linux-gnu-objdump", "-d", folder / "layer.o"}).out, {instruction}));
   }
 }
 

@@ -189,8 +189,9 @@ class Mover {
 
   /// Most rules fit few formulas, so all are tried. `write_out` leaves no reduction, but a sum for the last two.
   void rewrite(Stage stage) {
-    std::vector<std::string> rules = {"skip_masked", "pad_operand", "hoist_factors"};
+    std::vector<std::string> rules = {"skip_masked", "pad_operand", "hoist_factors", "split_terms"};
     choices_.shuffle(rules);
+    rules.emplace_back(choices_.among({"dot_pairs", "dot_u8s8", "dot_s8s8"}));
     if (choices_.chance(50)) rules.emplace_back("write_out");
     rules.insert(rules.end(), {"group_rows", "fuse_products"});
     for (const std::string& rule : rules) attempt("rewrite", [&] { stage.rewrite(rule); });

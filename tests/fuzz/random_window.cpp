@@ -24,17 +24,25 @@ class WindowMaker {
                            Kind::pooling, Kind::overlap_add})),
         type_(setup.among({f32, f32, f32, f32, f64, f16, kind_ == Kind::convolution ? f32 : i32})),
         is_symbolic_(setup.chance(20)),
-        is_staged_(kind_ != Kind::overlap_add && setup.chance(35)) {}
+        is_staged_(kind_ != Kind::overlap_add && setup.chance(35)),
+        is_quantized_((kind_ == Kind::convolution || kind_ == Kind::transposed) && setup.chance(35)) {
+    if (is_quantized_) type_ = setup.among({i32, i32, i32, u32});
+  }
 
   Program make() {
-    const int64_t rank = kind_ == Kind::pooling ? choices_.among({2, 2, 3}) : choices_.among({2, 2, 2, 1, 1, 3});
+    int64_t rank = kind_ == Kind::pooling ? choices_.among({2, 2, 3}) : choices_.among({2, 2, 2, 1, 1, 3});
     add_channels();
+    if (is_quantized_ && !filter_.empty() && choices_.chance(50)) {
+      rank = 0;  // a product of matrices
+      const Axis row = result(size(choices_.among({1, 3, 8, 17})));
+      signal_.push_back({row, row.extent()});
+    }
     for (int64_t i = 0; i < rank; ++i) add_window(rank);
     if (choices_.chance(40)) choices_.shuffle(results_);
     const Expr signal = read_signal();
     const Expr filter = kind_ == Kind::convolution || kind_ == Kind::transposed ? read_filter() : Expr();
     const int64_t reducer = kind_ == Kind::pooling ? choices_.below(4) : 0;
-    const bool swaps = choices_.chance(30), scales = filter.defined() && choices_.chance(15);
+    const bool swaps = choices_.chance(30), scales = filter.defined() && !is_quantized_ && choices_.chance(15);
     const Expr product = !filter.defined() ? signal : swaps ? filter * signal : signal * filter;
     program_.outputs = compute_tuple("y", extents_of(results_), [&](const std::vector<Expr>& at) -> std::vector<Expr> {
       ExprMap<Expr> own;
@@ -72,12 +80,12 @@ class WindowMaker {
       signal_.push_back({batch, batch.extent()});
     }
     if (choices_.chance(15)) return;
-    const int64_t groups = choices_.among({1, 1, 1, 2, 3}), inputs = choices_.among({3, 1, 2, 8, 9});
+    const int64_t groups = choices_.among({1, 1, 1, 2, 3}), inputs = choices_.among({3, 1, 2, 8, 9, is_quantized_ ? 36 : 4});
     const int64_t outputs = choices_.among({2, 1, 5, 8, 11});
     const Axis k = result(groups * outputs);
     if (kind_ == Kind::pooling || kind_ == Kind::overlap_add) return signal_.push_back({k, k.extent()});
-    const Axis c = term(inputs);
-    signal_.push_back({groups == 1 ? Expr(c) : k / outputs * inputs + c, groups * inputs});
+    const Axis c = term(is_quantized_ && groups == 1 ? size(inputs) : inputs);
+    signal_.push_back(groups == 1 ? Indexed{c, c.extent()} : Indexed{k / outputs * inputs + c, groups * inputs});
     filter_ = {{k, k.extent()}, {c, c.extent()}};
   }
 
@@ -116,11 +124,12 @@ class WindowMaker {
     program_.inputs.push_back(input);
     const uint64_t seed = program_.inputs.size();
     program_.buffers.push_back(choices_.chance(50) ? random_buffer(sized, seed) : testing::small_integers(sized, seed));
+    if (is_integer(input.type()) && byte_size(input.type()) < 4) program_.buffers.back() = testing::extremes(sized, seed);
     return input.type() == f16 ? cast(f32, input(indices)) : input(indices);
   }
 
   Expr read_in_any_order(Tensor (*input)(std::string, DType, const Shape&), const char* name,
-                         std::vector<Indexed> axes) {
+                         DType type, std::vector<Indexed> axes) {
     if (choices_.chance(50)) choices_.shuffle(axes);
     if (axes.size() > 1 && !is_symbolic_ && choices_.chance(10)) {
       const Indexed inner = axes.back();
@@ -133,12 +142,36 @@ class WindowMaker {
       shape.push_back(axis.extent);
       indices.push_back(axis.index);
     }
-    return read_new(input(name, type_, shape), indices);
+    return read_new(input(name, type, shape), indices);
+  }
+
+  /// A narrow integer, less a zero point or not.
+  Expr read_quantized(Tensor (*input)(std::string, DType, const Shape&), const std::string& name,
+                      const std::vector<Indexed>& axes) {
+    const DType narrow = choices_.among({u8, i8, u8, i8, i16, u16});
+    const Expr value = cast(type_, read_in_any_order(input, name.c_str(), narrow, axes));
+    if (choices_.chance(40)) return value;
+    if (choices_.chance(30)) return value - choices_.among({128, 3, 300});
+    // One for the tensor, or one for each place along its first axis.
+    const std::vector<Indexed> own(axes.begin(), axes.begin() + (choices_.chance(40) ? 1 : 0));
+    const bool is_bare = own.empty() || as<Variable>(own[0].index) != nullptr;
+    return is_bare ? value - cast(type_, read_in_any_order(input, (name + "0").c_str(), narrow, own)) : value;
+  }
+
+  /// Two weights to a byte, along one of the filter's axes.
+  Expr read_nibbles() {
+    std::vector<Indexed> axes = filter_;
+    Indexed& halved = axes[choices_.below(std::ssize(axes))];
+    const Expr is_high = halved.index % 2;
+    halved = {halved.index / 2, (halved.extent + 1) / 2};
+    const Expr pair = read_in_any_order(choices_.chance(70) ? parameter : placeholder, "w", u8, axes);
+    const Expr bits = choices_.chance(50) ? (pair >> cast(u8, is_high * 4)) & 15 : select(is_high == 0, pair & 15, pair >> 4);
+    return cast(type_ == f16 ? f32 : type_, bits) - 8;
   }
 
   /// Its guards go into a stage before the reduction, into the term, or stay for `where`.
   Expr read_signal() {
-    Expr value = read_in_any_order(placeholder, "x", signal_);
+    Expr value = is_quantized_ ? read_quantized(placeholder, "x", signal_) : read_in_any_order(placeholder, "x", type_, signal_);
     if (choices_.chance(20)) value = choices_.chance(50) ? max(value, 0) : value - 2;
     if (is_staged_ || choices_.chance(40)) value = select(all_of(std::exchange(inside_, {})), value, 0);
     return is_staged_ ? staged(value) : value;
@@ -175,7 +208,9 @@ class WindowMaker {
   }
 
   Expr read_filter() {
-    const Expr value = read_in_any_order(choices_.chance(60) ? parameter : placeholder, "w", filter_);
+    if (!is_symbolic_ && choices_.chance(12)) return read_nibbles();
+    const auto input = choices_.chance(60) ? parameter : placeholder;
+    const Expr value = is_quantized_ ? read_quantized(input, "w", filter_) : read_in_any_order(input, "w", type_, filter_);
     if (choices_.chance(10)) return select(filter_.back().index != 1, value, 0);
     return choices_.chance(10) ? value * (cast(value.type(), filter_[0].index) + 1) : value;
   }
@@ -185,6 +220,7 @@ class WindowMaker {
   DType type_;
   bool is_symbolic_;
   bool is_staged_;
+  bool is_quantized_;
   Program program_;
   ExprMap<Expr> sizes_;
   std::vector<Axis> results_, terms_;

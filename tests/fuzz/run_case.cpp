@@ -18,13 +18,15 @@
 namespace weft::fuzz {
 namespace {
 
-/// Those that the host can run, and the host as if it had AVX-512's vectors, which LLVM splits if it has not.
+/// Those that the host can run, and the host as if it had AVX-512's vectors, which LLVM splits if it has not, and Arm's
+/// dots of bytes.
 const std::vector<Target>& targets() {
   static const std::vector<Target> all = [] {
     std::vector<Target> list = {Target::host(), Target::host()};
     list[1].vector_bytes = 64;
     list[1].vector_registers = 32;
     list[1].lane_masks = true;
+    list[1].byte_dots = ByteDots::signed_by_signed;
 #ifdef __x86_64__
     for (const char* cpu : {"x86-64", "haswell"}) {
       if (const Target target = target_named(cpu); host_can_run(target)) list.push_back(target);
@@ -173,8 +175,9 @@ void print_case(const Recipe& recipe) {
   std::cout << to_cpp(drawn.program)
             << fmt::format(
                    "Target target = target_named(\"{}\");\n"
-                   "target.vector_bytes = {}, target.vector_registers = {}, target.lane_masks = {};\n",
-                   target.cpu, target.vector_bytes, target.vector_registers, target.lane_masks)
+                   "target.vector_bytes = {}, target.vector_registers = {}, target.lane_masks = {};\n"
+                   "target.byte_dots = ByteDots{{{}}};\n",
+                   target.cpu, target.vector_bytes, target.vector_registers, target.lane_masks, static_cast<int>(target.byte_dots))
             << "Schedule schedule(outputs);\n"
             << std::flush;
   for (const auto& [role, buffers] : {std::pair("input", &drawn.inputs), std::pair("output", &drawn.results)}) {

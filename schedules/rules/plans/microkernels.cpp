@@ -251,7 +251,7 @@ void Microkernels::complete(Microkernel& kernel) const {
 }
 
 bool Microkernels::can_unroll(const Microkernel& kernel, int64_t factor) const {
-  if (!has_long_inner_loop(kernel) || kernel.terms.trips % factor != 0 || core_->operations > few_operations)
+  if (!has_long_inner_loop(kernel) || kernel.terms.trips % factor != 0 || core_->own_operations() > few_operations)
     return false;
   const size_t dim = kernel.terms.dims.back();
   const int rows = kernel.tile.rows;

@@ -227,8 +227,16 @@ double Tile::terms(const View& view) const {
 
 // Cases that are unrolled together share subexpressions, as the rows and columns of a separable transform do.
 double Tile::operations(const View& view) const {
-  return volume(factors) / real(lanes) * view.operations / std::sqrt(cases_of(view)) *
-         distinct(view, &Overlap::operations);
+  double total = volume(factors) / real(lanes) * view.own_operations() / std::sqrt(cases_of(view)) *
+                 distinct(view, &Overlap::operations);
+  for (const FactorWork& work : view.factor_work) {
+    double count = 1;
+    for (const size_t d : work.dims) count *= real(factors[d]);
+    // A scalar that is computed must then be spread over the lanes.
+    const bool is_vector = vector < 0 || std::ranges::count(work.dims, static_cast<size_t>(vector)) > 0;
+    total += is_vector ? count / real(lanes) * work.operations : count * (work.operations + 1);
+  }
+  return total;
 }
 
 double Tile::distinct(const View& view, double Overlap::* kind) const {
