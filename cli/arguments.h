@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/ir/expr.h>
 #include <weft/runtime/target.h>
 
 #include <cstdint>
@@ -15,6 +16,7 @@ struct Arguments {
   std::string case_glob = "*";
   std::vector<std::string> inputs;
   std::map<std::string, int64_t> dimensions;
+  std::map<std::string, SizeHints> ranges;
 
   std::string target = "native";
   std::shared_ptr<const MachineModel> model;

@@ -38,7 +38,7 @@ Json to_json(const Explanation::Stage& stage) {
 Json to_json(const std::string& name, const Explanation& whole, const Arguments& arguments) {
   Json stages = Json::array();
   for (const Explanation::Stage& stage : whole.stages) stages.push_back(to_json(stage));
-  return {{"name", name},
+  Json object = {{"name", name},
           {"target", arguments.target},
           {"threads", whole.threads},
           {"sampled", whole.sampled},
@@ -50,6 +50,8 @@ Json to_json(const std::string& name, const Explanation& whole, const Arguments&
           {"seconds", whole.seconds},
           {"findings", whole.findings},
           {"stages", stages}};
+  if (!whole.sizes.empty()) object["sizes"] = whole.sizes;
+  return object;
 }
 
 }  // namespace
@@ -57,7 +59,8 @@ Json to_json(const std::string& name, const Explanation& whole, const Arguments&
 void explain(const Arguments& arguments) {
   const std::vector<Entry> entries = open_source(arguments);
   for (const Entry& entry : entries) {
-    const Explanation whole = weft::explain(choose_schedule(entry.build(), arguments));
+    const Case chosen = entry.build();
+    const Explanation whole = weft::explain(choose_schedule(chosen, arguments), {.sizes = chosen.sizes});
     if (arguments.json) {
       print_line(to_json(entry.name, whole, arguments).dump(-1, ' ', false, Json::error_handler_t::replace));
       continue;

@@ -12,6 +12,7 @@
 #include <charconv>
 #include <cstdio>
 #include <iostream>
+#include <ranges>
 
 namespace weft::cli {
 namespace {
@@ -19,15 +20,32 @@ namespace {
 constexpr int exit_error = 1;
 constexpr int exit_usage = 2;
 
+/// The whole numbers between the colons, or none if there is anything else.
+std::vector<int64_t> extents_in(std::string_view text) {
+  std::vector<int64_t> extents;
+  for (const auto part : std::views::split(text, ':')) {
+    int64_t value = -1;
+    if (std::from_chars(part.data(), part.data() + part.size(), value).ptr != part.data() + part.size() || value < 0) return {};
+    extents.push_back(value);
+  }
+  return extents;
+}
+
 void set_dimensions(const std::vector<std::string>& texts, Arguments& arguments) {
   for (const std::string& text : texts) {
     const size_t equals = text.rfind('=');
-    const char* last = text.data() + text.size();
-    int64_t value = -1;
-    if (equals == std::string::npos || std::from_chars(&text[equals + 1], last, value).ptr != last || value < 0) {
-      throw CLI::ValidationError("--dim", text + " is not a name, '=' and an extent");
+    const auto extents = extents_in(equals == std::string::npos ? "" : text.substr(equals + 1));
+    if (extents.empty() || extents.size() > 3 || !std::ranges::is_sorted(extents)) {
+      throw CLI::ValidationError("--dim", text + " is not a name, '=' and an extent, or a rising range such as 1:512 or 1:128:512");
     }
-    arguments.dimensions[text.substr(0, equals)] = value;
+    const std::string name = text.substr(0, equals);
+    arguments.dimensions.erase(name);
+    arguments.ranges.erase(name);
+    if (extents.front() == extents.back()) {
+      arguments.dimensions[name] = extents[0];
+    } else {
+      arguments.ranges[name] = {extents.front(), extents.size() == 3 ? extents[1] : 0, extents.back()};
+    }
   }
 }
 
@@ -53,7 +71,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   command
       .add_option_function<std::vector<std::string>>(
           "--dim", [&](const auto& texts) { set_dimensions(texts, arguments); },
-          "The value of a model's symbolic dimension")
+          "A model's symbolic dimension: N, or a range LEAST:MOST or LEAST:TYPICAL:MOST")
       ->allow_extra_args(false)
       ->option_text("NAME=N");
   add_target(command, arguments);

@@ -1,6 +1,9 @@
 #include <weft/cli/model.h>
 #include <weft/cli/terminal.h>
+#include <weft/ir/definition.h>
+#include <weft/ir/size_variables.h>
 #include <weft/runtime/fail.h>
+#include <weft/runtime/limits.h>
 #include <weft/runtime/npy.h>
 
 #include <fnmatch.h>
@@ -19,12 +22,30 @@ bool has_extension(const std::filesystem::path& path, const char* extension) {
 
 Buffer read_proto(const std::filesystem::path& path) { return read_tensor_proto(path); }
 
+std::map<std::string, int64_t> sizes_of(const OnnxModel& model, const std::vector<Buffer>& given) {
+  std::map<std::string, int64_t> sizes;
+  for (const Tensor& tensor : definitions_of(model.outputs)) {
+    for (const Expr& extent : tensor.shape()) {
+      for (const Expr& size : sizes_in(extent)) sizes[as<Variable>(size)->name] = typical_of(size, limits::elements);
+    }
+  }
+  for (size_t i = 0; i < given.size(); ++i) {
+    for (int axis = 0; axis < given[i].rank(); ++axis) {
+      const auto* size = as<Variable>(model.inputs[i].shape()[axis]);
+      if (size != nullptr && sizes.contains(size->name)) sizes[size->name] = given[i].shape()[axis];
+    }
+  }
+  return sizes;
+}
+
 Case build_model(const std::string& name, const Arguments& arguments) {
   OnnxOptions options{.dimensions = arguments.dimensions,
-                      .warn = [&](const std::string& message) { print_warning(arguments.source + ": " + message); }};
+                      .warn = [&](const std::string& message) { print_warning(arguments.source + ": " + message); },
+.ranges = arguments.ranges};
   for (const std::string& path : arguments.inputs) options.inputs.push_back(read_array(path));
   const OnnxModel model = import_onnx(arguments.source, options);
   Case built{{name, "model", model.inputs, model.outputs}, model.parameters, options.inputs};
+  built.sizes = sizes_of(model, options.inputs);
   for (const OnnxLayer& layer : model.layers) built.flops += layer.flops;
   built.by_layer = [layers = model.layers](const std::vector<Timing>& stages) {
     std::multimap<std::string, double> seconds;

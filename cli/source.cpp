@@ -1,7 +1,9 @@
 #include <weft/cli/model.h>
 #include <weft/cli/source.h>
 #include <weft/ir/definition.h>
+#include <weft/ir/size_variables.h>
 #include <weft/runtime/fail.h>
+#include <weft/runtime/limits.h>
 
 #include <fmt/format.h>
 
@@ -20,11 +22,17 @@ Buffer read_input(const std::string& path, const Tensor& input) {
   return buffer;
 }
 
+Buffer random_input(const Tensor& input, uint64_t seed) {
+  std::vector<int64_t> extents;
+  for (const Expr& extent : input.shape()) extents.push_back(at_typical_sizes(extent, limits::elements).as_integer().value_or(0));
+  return random_buffer(input.type(), extents, seed);
+}
+
 }  // namespace
 
 std::vector<Entry> open_source(const Arguments& arguments) {
   if (is_model(arguments.source)) return {open_model(arguments)};
-  if (!arguments.dimensions.empty()) fail("--dim is for ONNX models, and '{}' is a workload file", arguments.source);
+  if (!arguments.dimensions.empty() || !arguments.ranges.empty()) fail("--dim is for ONNX models, and '{}' is a workload file", arguments.source);
   std::vector<Entry> entries;
   for (const WorkloadLine& line : read_workloads(arguments.source, arguments.case_glob)) {
     entries.push_back({line.name, [line] { return Case{build_workload(line)}; }});
@@ -67,7 +75,7 @@ std::vector<Buffer> input_buffers(const Case& chosen, const Arguments& arguments
     } else if (buffers.size() < chosen.input_values.size()) {
       buffers.push_back(chosen.input_values[buffers.size()]);
     } else {
-      buffers.push_back(arguments.inputs.empty() ? random_buffer(input, buffers.size() + 1)
+      buffers.push_back(arguments.inputs.empty() ? random_input(input, buffers.size() + 1)
                                                  : read_input(*file++, input));
     }
   }

@@ -7,6 +7,7 @@
 #include <weft/runtime/buffer.h>
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,9 @@ struct Case : Workload {
 
   /// The values of the other inputs, if building the case took them from `--input`.
   std::vector<Buffer> input_values;
+
+  /// The size of each ranged dimension that the outputs depend on, as `input_buffers` has it.
+  std::map<std::string, int64_t> sizes;
 
   /// For a model: its profile by layer, given that by root stage.
   std::function<std::vector<LayerTime>(const std::vector<Timing>&)> by_layer;
@@ -35,6 +39,7 @@ std::vector<Entry> open_source(const Arguments& arguments);
 Case only_case(const Arguments& arguments);
 
 /// A buffer for each input of the case: from the source, or else from `--input` in order, or else seeded random data.
+/// In that, a ranged dimension has its typical size, or else its greatest.
 std::vector<Buffer> input_buffers(const Case& chosen, const Arguments& arguments);
 
 }  // namespace weft::cli

@@ -79,7 +79,9 @@ std::string describe_with_bounds(const Shape& shape) {
   std::string text = describe(shape);
   for (const Expr& extent : shape) {
     const auto* size = as<Variable>(extent);
-    if (size != nullptr && size->hints.most > 0) text += fmt::format(", {} <= {}", size->name, size->hints.most);
+    if (size == nullptr || (size->hints.least == 0 && size->hints.most == 0)) continue;
+    text += size->hints.least > 0 ? fmt::format(", {} <= {}", size->hints.least, size->name) : ", " + size->name;
+    if (size->hints.most > 0) text += fmt::format(" <= {}", size->hints.most);
   }
   return text;
 }

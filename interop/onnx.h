@@ -22,13 +22,18 @@ struct OnnxOptions {
 
   /// Is told what is odd about a model that still runs, such as an output whose declared shape is stale.
   std::function<void(const std::string& message)> warn = {};
+
+  /// Dimensions that stay symbolic, such as {"length", {.least = 1, .most = 512}}. Each becomes a size variable of that
+  /// name, so that one kernel serves the range. `most` is required.
+  std::map<std::string, SizeHints> ranges = {};
 };
 
 /// A node of the model that computes something on each call.
 struct OnnxLayer {
   std::string name;
   std::string op;
-  double flops = 0;  ///< of convolutions, pooling and matrix products
+  /// Of convolutions, pooling and matrix products. A range counts as in the given inputs, or else as its `typical` or `most`.
+  double flops = 0;
   std::vector<Tensor> inputs = {};
   std::vector<Tensor> outputs = {};
 };

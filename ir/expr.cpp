@@ -115,15 +115,21 @@ Axis reduce_axis(std::string name, const Expr& extent) {
 Expr size_var(std::string name) { return size_var(std::move(name), {}); }
 
 Expr size_var(std::string name, const SizeHints& hints) {
-  for (const auto& [hint, value] : {std::pair("typical", hints.typical), std::pair("most", hints.most)}) {
+  for (const auto& [hint, value] :
+       {std::pair("least", hints.least), std::pair("typical", hints.typical), std::pair("most", hints.most)}) {
     if (value >= 0 && value <= limits::elements) continue;
     fail<DefinitionError>("size variable '{}' has .{} = {}, but a hint must be from 1 to {}, or 0 to say nothing", name,
                           hint, value, limits::elements);
   }
-  if (hints.most > 0 && hints.typical > hints.most) {
-    fail<DefinitionError>("size variable '{}' has .typical = {}, which is more than its .most = {}", name,
-                          hints.typical, hints.most);
-  }
+  const auto check_order = [&](std::string_view lower, int64_t low, std::string_view upper, int64_t high) {
+    if (high == 0 || low <= high) return;
+    fail<DefinitionError>("size variable '{}' has .{} = {}, which is more than its .{} = {}", name, lower, low, upper,
+                          high);
+  };
+  check_order("least", hints.least, "most", hints.most);
+  check_order("least", hints.least, "typical", hints.typical);
+  check_order("typical", hints.typical, "most", hints.most);
+  if (hints.least == (hints.most > 0 ? hints.most : limits::elements)) return make_integer(i64, hints.least);
   return make_variable(std::move(name), Variable::Role::size, i64, {}, hints);
 }
 

@@ -65,6 +65,7 @@ Axis reduce_axis(std::string name, const Expr& extent);
 
 /// What is known of a size before any call. 0 says nothing.
 struct SizeHints {
+  int64_t least = 0;    ///< a call with a smaller size is an error
   int64_t typical = 0;  ///< what automatic schedules plan for; other sizes give the same results
   int64_t most = 0;     ///< a call with a greater size is an error
 };

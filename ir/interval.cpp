@@ -83,7 +83,7 @@ Interval unwrapped_range(const Node& node, const std::function<Interval(const Ex
   if (const auto* operation = std::get_if<Operation>(&node.kind)) return operation_range(operation->op, node, range_of);
   if (const auto* variable = std::get_if<Variable>(&node.kind)) {
     if (variable->role == Variable::Role::size)
-      return {0, variable->hints.most > 0 ? variable->hints.most : limits::elements};
+      return {variable->hints.least, variable->hints.most > 0 ? variable->hints.most : limits::elements};
     if (variable->extent.defined()) return {0, std::max<int64_t>(range_of(variable->extent).high, 1) - 1};
   }
   if (const auto* affine = std::get_if<Affine>(&node.kind)) {

@@ -50,6 +50,12 @@ bool stays_within(const Expr& index, int sign, const Expr& limit, const Facts& f
 /// cannot show that if the width is a size variable.
 bool is_in_range_by_rows(const Expr& index, const Expr& extent, const Facts& facts, size_t depth = most_axes) {
   if (stays_within(index, -1, make_zero(i64), facts) && stays_within(index, 1, extent - 1, facts)) return true;
+  // The row and the column of a position.
+  if ((is_op(index, Op::div) || is_op(index, Op::mod)) && depth > 0 && prove(1 <= index->args[1], facts)) {
+    const Expr &position = index->args[0], &width = index->args[1];
+    if (is_op(index, Op::mod) ? equal(width, extent) : is_in_range_by_rows(position, simplify(extent * width), facts, depth - 1))
+      return true;
+  }
   const Linear whole = Linear::of(extent);
   if (depth == 0 || whole.terms.empty()) return false;
   std::vector<Expr> factors;

@@ -39,10 +39,9 @@ void Sizes::learn(std::span<const Tensor> tensors, std::span<const Buffer> buffe
       if (buffers[i].shape()[axis] > limits::elements) {
         fail<CallError>("axis {} of '{}' is longer than the limit of {}", axis, tensors[i].name(), limits::elements);
       }
-      if (buffers[i].shape()[axis] > most_of(shape[axis])) {
-        fail<CallError>("axis {} of '{}' has {} elements, but size variable '{}' is at most {}", axis,
-                        tensors[i].name(), buffers[i].shape()[axis], as<Variable>(shape[axis])->name,
-                        most_of(shape[axis]));
+      if (!shape[axis]->range.contains(Interval::point(buffers[i].shape()[axis]))) {
+        fail<CallError>("axis {} of '{}' has {} elements, but size variable '{}' is {}", axis, tensors[i].name(),
+                        buffers[i].shape()[axis], as<Variable>(shape[axis])->name, allowed_values(shape[axis]));
       }
       values_.emplace_back(variable, buffers[i].shape()[axis]);
     }

@@ -2,6 +2,8 @@
 #include <weft/ir/size_variables.h>
 #include <weft/runtime/limits.h>
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace weft {
@@ -13,11 +15,15 @@ std::vector<Expr> sizes_in(const Expr& expr) {
   return sizes;
 }
 
-int64_t most_of(const Expr& size) { return size->range.high; }
+std::string allowed_values(const Expr& size) {
+  const auto [least, most] = size->range;
+  if (least == 0) return fmt::format("at most {}", most);
+  return most == limits::elements ? fmt::format("at least {}", least) : fmt::format("from {} to {}", least, most);
+}
 
 int64_t typical_of(const Expr& size, int64_t guess) {
   const int64_t typical = as<Variable>(size)->hints.typical;
-  return typical > 0 ? typical : std::min(guess, most_of(size));
+  return typical > 0 ? typical : std::clamp(guess, size->range.low, size->range.high);
 }
 
 Expr at_typical_sizes(const Expr& expr, int64_t guess) {

@@ -2,6 +2,7 @@
 
 #include <weft/ir/traverse.h>
 
+#include <string>
 #include <vector>
 
 namespace weft {
@@ -9,10 +10,10 @@ namespace weft {
 /// The distinct size variables of an expression.
 std::vector<Expr> sizes_in(const Expr& expr);
 
-/// The greatest value that a call may give a size variable.
-int64_t most_of(const Expr& size);
+/// The values that a call may give a size variable, in words: "from 1 to 512" or "at most 512".
+std::string allowed_values(const Expr& size);
 
-/// The value to plan for: the size variable's `typical` hint, or else `guess`, as far as its bound allows.
+/// The value to plan for: the size variable's `typical` hint, or else `guess`, as far as its bounds allow.
 int64_t typical_of(const Expr& size, int64_t guess);
 
 /// `expr`, simplified, with each size variable at its `typical_of`.

@@ -9,6 +9,7 @@
 #include <weft/ops/paddle.h>
 #include <weft/ops/pool.h>
 #include <weft/ops/registry.h>
+#include <weft/ops/volume.h>
 #include <weft/runtime/fail.h>
 
 #include <fmt/format.h>
@@ -20,11 +21,9 @@ namespace {
 
 Tensor optional_input(const OperatorCall& call, size_t i) { return i < call.inputs.size() ? call.inputs[i] : Tensor(); }
 
-/// The product of the extents from axis `first` on; 0 if one is a size variable.
+/// Of the axes from `first` on.
 double volume(const Tensor& tensor, int first = 0) {
-  double count = 1;
-  for (int i = first; i < tensor.rank(); ++i) count *= static_cast<double>(tensor.shape()[i].as_integer().value_or(0));
-  return count;
+  return weft::volume({tensor.shape().begin() + std::min(first, tensor.rank()), tensor.shape().end()});
 }
 
 AutoPad auto_pad(const AttributeReader& attrs) {

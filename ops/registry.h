@@ -27,7 +27,8 @@ struct OperatorCall {
 
 struct OperatorResult {
   std::vector<Tensor> outputs;
-  /// Arithmetic of the textbook algorithm, a multiply-add counting as two. 0 if it depends on a size variable.
+  /// Arithmetic of the textbook algorithm, a multiply-add counting as two. A size variable counts as its
+  /// `typical` or else its `most`; with neither, this is 0.
   double flops = 0;
 };
 

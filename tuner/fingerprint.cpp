@@ -83,8 +83,9 @@ class Hasher {
     if (const auto* variable = as<Variable>(expr)) {
       text += fmt::format(" {}", variables_++);
       if (variable->extent.defined()) text += fmt::format(" {}", of(variable->extent));
-      const auto [typical, most] = variable->hints;
+      const auto [least, typical, most] = variable->hints;
       if (typical != 0 || most != 0) text += fmt::format(" hints {} {}", typical, most);
+      if (least != 0) text += fmt::format(" least {}", least);
     }
     for (const Expr& argument : expr->args) text += fmt::format(" {}", of(argument));
     return hashes_[expr.operator->()] = hash_of(text);

@@ -35,8 +35,10 @@ SizeValues choose_sizes(const Graph& graph, const std::vector<Expr>& variables,
   for (const Expr& size : variables) {
     const Variable& variable = *as<Variable>(size);
     const auto found = given.find(variable.name);
-    const int64_t most = most_of(size), value = found != given.end() ? found->second : rules::estimate(graph, size);
-    if (value < 0 || value > most) fail("size variable '{}' must be from 0 to {}, not {}", variable.name, most, value);
+    const auto [least, most] = size->range;
+    const int64_t value = found != given.end() ? found->second : rules::estimate(graph, size);
+    if (value < least || value > most)
+      fail("size variable '{}' must be from {} to {}, not {}", variable.name, least, most, value);
     values[size] = make_integer(i64, used[variable.name] = value);
   }
   for (const auto& [name, value] : given) {

@@ -1,5 +1,6 @@
 #include <weft/compiler/llvm/dlpack_arguments.h>
 #include <weft/ir/print.h>
+#include <weft/ir/size_variables.h>
 #include <weft/runtime/dlpack.h>
 #include <weft/runtime/limits.h>
 
@@ -27,7 +28,7 @@ namespace tensor_column {
 enum : int { label, type_name, shape_text, type_code, type_bits, element_bytes, rank, first_axis, count };
 }
 namespace axis_column {
-enum : int { extent, most, size_name, count };
+enum : int { extent, least, most, size_rule, count };
 }
 
 constexpr int64_t any_extent = -1;
@@ -40,9 +41,10 @@ void add_rows(const Argument& argument, std::vector<Routine::Word>& tensors, std
                   int64_t{type.bits}, int64_t{byte_size(tensor.type())}, int64_t{tensor.rank()}, std::ssize(axes)});
   for (const Expr& extent : tensor.shape()) {
     const auto* size = as<Variable>(extent);
-    const bool is_bounded = size != nullptr && size->hints.most > 0;
-    axes.insert(axes.end(), {extent.as_integer().value_or(any_extent), is_bounded ? size->hints.most : INT64_MAX,
-                             is_bounded ? size->name : std::string()});
+    const bool is_bounded = size != nullptr && (size->hints.least > 0 || size->hints.most > 0);
+    const Interval allowed = is_bounded ? extent->range : Interval{};
+    axes.insert(axes.end(), {extent.as_integer().value_or(any_extent), allowed.low, allowed.high,
+                             is_bounded ? fmt::format("'{}' is {}", size->name, allowed_values(extent)) : ""});
   }
 }
 
@@ -96,10 +98,11 @@ class TensorCheck {
       const Expr row = axis_table + 8 * (wanted(tensor_column::first_axis) + int{axis_column::count} * axis);
       const Expr given = routine_->word(shape, axis), fixed = routine_->word(row, int{axis_column::extent});
       require_extent(*routine_, fixed == any_extent || given == fixed, label_, shape_text, axis, given, fixed);
-      const Expr most = routine_->word(row, int{axis_column::most});
-      routine_->require(given <= most, bad,
-                        {"axis ", axis, " of ", label_, " has ", given, " elements, but size variable '",
-                         routine_->pointer(routine_->word(row, int{axis_column::size_name})), "' is at most ", most});
+      const Expr least = routine_->word(row, int{axis_column::least}),
+                 most = routine_->word(row, int{axis_column::most});
+      routine_->require(given <= most && (given < 0 || least <= given), bad,
+                        {"axis ", axis, " of ", label_, " has ", given, " elements, but size variable ",
+                         routine_->pointer(routine_->word(row, int{axis_column::size_rule}))});
       routine_->store(room, require_room(*routine_, label_, routine_->load(room), given));
       routine_->store(count, routine_->load(count) * given);
     });

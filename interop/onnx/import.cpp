@@ -1,4 +1,5 @@
 #include <weft/interop/onnx.h>
+#include <weft/interop/onnx/dimensions.h>
 #include <weft/interop/onnx/node.h>
 #include <weft/interop/onnx/problems.h>
 #include <weft/interop/onnx/quantized.h>
@@ -37,32 +38,10 @@ std::optional<std::string> attribute_problem(const Converter& converter, const s
   return fmt::format("attribute '{}' is not supported", name);
 }
 
-bool fits(const std::vector<FileValue::Dimension>& declared, const std::vector<int64_t>& shape) {
-  return std::ranges::equal(declared, shape, [](const FileValue::Dimension& dimension, int64_t extent) {
-    return !std::holds_alternative<int64_t>(dimension) || std::get<int64_t>(dimension) == extent;
-  });
-}
-
-/// "float32 [batch, 3]", as far as it is stated.
-std::string declaration(const FileValue& value) {
-  std::string shape;
-  for (const auto& dimension : value.shape.value_or(std::vector<FileValue::Dimension>())) {
-    const auto* extent = std::get_if<int64_t>(&dimension);
-    shape +=
-        (shape.empty() ? "" : ", ") + (extent != nullptr ? std::to_string(*extent) : std::get<std::string>(dimension));
-  }
-  return fmt::format("{}{}", value.type ? name_of(*value.type) : "a tensor", value.shape ? " [" + shape + "]" : "");
-}
-
-bool agrees(const FileValue& declared, DType type, const std::vector<int64_t>& shape) {
-  return declared.type.value_or(type) == type && (!declared.shape || fits(*declared.shape, shape));
-}
-
 class Importer {
  public:
   Importer(const ModelFile& file, const OnnxOptions& options)
-      : file_(file), dimensions_(options.dimensions), warn_(options.warn) {
-    bind_dimensions(options.inputs);
+      : file_(file), dimensions_(file.inputs, options), warn_(options.warn) {
     for (size_t i = 0; i < file_.inputs.size(); ++i) {
       problems_.attempt({fmt::format("input '{}'", file_.inputs[i].name)},
                         [&] { declare(file_.inputs[i], i < options.inputs.size() ? &options.inputs[i] : nullptr); });
@@ -86,7 +65,7 @@ class Importer {
     widening_.apply(model_.outputs, known_.shape_operands());
     if (!edition_.differs) {
       note_former(*this);
-    } else if (released.import_as_released()) {
+    } else if (!dimensions_.has_ranges() && released.import_as_released()) {
       note_former(released);
     }
 
@@ -140,54 +119,12 @@ class Importer {
     for (size_t i = 0; i < model_.outputs.size(); ++i) note(model_.outputs[i], released.model_.outputs[i]);
   }
 
-  void bind_dimensions(const std::vector<Buffer>& given) {
-    if (given.size() > file_.inputs.size())
-      fail("the model has {} inputs, but {} are given", file_.inputs.size(), given.size());
-    std::set<std::string> symbols;
-    for (size_t i = 0; i < file_.inputs.size(); ++i) {
-      const FileValue& input = file_.inputs[i];
-      if (i < given.size() && !agrees(input, given[i].type(), given[i].shape())) {
-        fail("input '{}' is {}, but the one given is {} {}", input.name, declaration(input), name_of(given[i].type()),
-             describe(given[i].shape()));
-      }
-      for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
-        const auto* symbol = std::get_if<std::string>(&(*input.shape)[axis]);
-        if (symbol == nullptr) continue;
-        symbols.insert(*symbol);
-        if (i >= given.size()) continue;
-        const int64_t extent = given[i].shape()[axis];
-        if (const int64_t bound = dimensions_.emplace(*symbol, extent).first->second; bound != extent) {
-          fail("dimension '{}' is {}, but {} on axis {} of input '{}'", *symbol, bound, extent, axis, input.name);
-        }
-      }
-    }
-    for (const auto& [symbol, extent] : dimensions_) {
-      if (symbols.contains(symbol)) continue;
-      std::string list;
-      for (const std::string& known : symbols) list += (list.empty() ? "" : ", ") + known;
-      fail("the model has no symbolic dimension '{}'; it has {}", symbol, list.empty() ? "none" : list);
-    }
-  }
-
-  Shape declared_shape(const FileValue& input) const {
-    if (!input.shape) fail("the model does not state its shape, so it must be given");
-    Shape shape;
-    for (const auto& dimension : *input.shape) {
-      const auto* symbol = std::get_if<std::string>(&dimension);
-      if (symbol != nullptr && !dimensions_.contains(*symbol)) {
-        fail("it is {}, and dimension '{}' has no value: give the input or the dimension", declaration(input), *symbol);
-      }
-      shape.emplace_back(symbol != nullptr ? dimensions_.at(*symbol) : std::get<int64_t>(dimension));
-    }
-    return shape;
-  }
-
   void declare(const FileValue& input, const Buffer* given) {
     if (!values_.emplace(input.name, Value{}).second) fail("it is declared twice");
     if (!input.type) fail("type {} is not supported", file_.unsupported.at(input.name));
-    const Shape shape = given != nullptr ? Shape(given->shape().begin(), given->shape().end()) : declared_shape(input);
+    const Shape shape = dimensions_.shape_of(input, given);
     const Tensor tensor = placeholder(input.name, *input.type, shape);
-    if (given != nullptr) known_.add(tensor, *given);
+    if (given != nullptr && std::ranges::all_of(tensor.shape(), is_constant)) known_.add(tensor, *given);
     values_[input.name] = {tensor};
     model_.inputs.push_back(tensor);
   }
@@ -226,10 +163,18 @@ class Importer {
     for (const std::string& problem : problems) problems_.add(place, problem);
     const auto available = [&](const std::string& name) { return name.empty() || values_.at(name).tensor.defined(); };
     if (problems.empty() && std::ranges::all_of(node.inputs, available)) {
-      problems_.attempt(place, [&] { convert(node, *converter, label_for(node, number)); });
+      problems_.attempt(place, [&] { convert(node, *converter, label_for(node, number)); }, [&] { return advice_for(node); });
     }
     // What could not be made stays undefined, and its readers are passed over.
     for (const std::string& name : node.outputs) values_.try_emplace(name);
+  }
+
+  std::string advice_for(const FileNode& node) const {
+    std::vector<Tensor> operands;
+    for (const std::string& name : node.inputs) {
+      if (!name.empty() && dimensions_.has_ranges()) operands.push_back(values_.at(name).tensor);
+    }
+    return advice_on_ranges(operands);
   }
 
   std::string label_for(const FileNode& node, size_t number) {
@@ -259,14 +204,16 @@ class Importer {
     for (size_t i = 0; i < output_count; ++i) {
       const std::string& name = file.outputs[i];
       if (name.empty()) continue;
-      const Tensor tensor = fixed ? known_.folded(tensors[i]) : tensors[i];
+      const bool holds_sizes = !fixed && dimensions_.has_ranges() && is_size_arithmetic(tensors[i]);
+      const Tensor tensor = fixed || holds_sizes ? known_.folded(tensors[i]) : tensors[i];
       if (file.op.starts_with("Cast") && tensors[i] != node.input(0)) widening_.keep_type(tensors[i]);
-      if (tensor != tensors[i]) widening_.note_folded(tensor, tensors[i]);
+      if (fixed && tensor != tensors[i]) widening_.note_folded(tensor, tensors[i]);
       values_[name] = {tensor, fixed || tensor->table, readers_[name] == 1 ? node.refold : Refold(),
                        results[i].quantized, results[i].bits};
-      if (!values_[name].fixed && std::ranges::count(layer.inputs, tensor) == 0) layer.outputs.push_back(tensor);
+      if (!values_[name].fixed && !holds_sizes && std::ranges::count(layer.inputs, tensor) == 0) layer.outputs.push_back(tensor);
     }
     layer.flops = node.flops;
+    layer.flops *= dimensions_.share_of_work(layer);
     if (!layer.outputs.empty()) record(std::move(layer));
   }
 
@@ -290,7 +237,7 @@ class Importer {
       if (problems_.empty()) fail("it is not a tensor of a supported type");
       return;
     }
-    if (!agrees(output, tensor.type(), tensor.extents())) {
+    if (!agrees(output, tensor.type(), tensor.shape())) {
       const std::string difference = fmt::format("is declared as {}, but is {} {}", declaration(output),
                                                  name_of(tensor.type()), describe(tensor.shape()));
       if (output.type.value_or(tensor.type()) != tensor.type()) fail("it {}", difference);
@@ -304,7 +251,7 @@ class Importer {
   }
 
   const ModelFile& file_;
-  std::map<std::string, int64_t> dimensions_;
+  Dimensions dimensions_;
   std::function<void(const std::string&)> warn_;
   Edition edition_;
   Widening widening_;

@@ -1,5 +1,10 @@
 #include <weft/interop/onnx/known_values.h>
+#include <weft/interop/onnx/size_arithmetic.h>
 #include <weft/ir/definition.h>
+#include <weft/ir/fold.h>
+#include <weft/ir/print.h>
+#include <weft/ops/volume.h>
+#include <weft/runtime/limits.h>
 #include <weft/ir/interpreter.h>
 #include <weft/ir/shape.h>
 #include <weft/runtime/fail.h>
@@ -21,13 +26,32 @@ double cost_of(const std::vector<Tensor>& definitions) {
   double cost = 0;
   for (const Tensor& tensor : definitions) {
     if (tensor->kind != Definition::Kind::computed) continue;
-    const auto count = [](const Shape& shape) { return static_cast<double>(*element_count(shape).as_integer()); };
-    cost += count(tensor.shape()) * (1 + count(extents_of(tensor->formula.reduce_axes)));
+    cost += volume(tensor.shape()) * (1 + volume(extents_of(tensor->formula.reduce_axes)));
   }
   return cost;
 }
 
+Buffer buffer_of(const Tensor& tensor, const std::vector<Expr>& constants) {
+  Buffer buffer(tensor.type(), tensor.extents());
+  for (int64_t i = 0; i < buffer.size(); ++i) {
+    if (const auto* real = as<Real>(constants[i])) {
+      buffer.set(i, real->value);
+    } else if (byte_size(buffer.type()) < 8) {
+      buffer.set(i, static_cast<double>(*constants[i].as_integer()));
+    } else {
+      static_cast<int64_t*>(buffer.data())[i] = *constants[i].as_integer();
+    }
+  }
+  return buffer;
+}
+
 }  // namespace
+
+bool is_size_arithmetic(const Tensor& tensor) {
+  const auto is_placeholder = [](const Tensor& source) { return source->kind == Definition::Kind::placeholder; };
+  return std::ranges::all_of(tensor.shape(), is_constant) && volume(tensor.shape()) <= 2 * limits::rank &&
+         std::ranges::none_of(definitions_of({&tensor, 1}), is_placeholder);
+}
 
 void KnownValues::add(const Tensor& input, const Buffer& value) {
   values_.emplace(input.operator->(), std::pair(input, value));
@@ -45,10 +69,34 @@ Buffer KnownValues::shape_operand(const Tensor& tensor) {
   return evaluate(tensor);
 }
 
+std::vector<Expr> KnownValues::symbolic_operand(const Tensor& tensor) {
+  shape_operands_.push_back(tensor);
+  return elements(tensor);
+}
+
+std::vector<Expr> KnownValues::elements(const Tensor& tensor) const {
+  if (sizes_of(definitions_of({&tensor, 1})).empty()) {
+    const Buffer buffer = evaluate(tensor);
+    std::vector<Expr> constants;
+    for (int64_t i = 0; i < buffer.size(); ++i) constants.push_back(element_of(buffer, i));
+    return constants;
+  }
+  return symbolic_elements(tensor, [&](const Tensor& source) {
+    if (std::ranges::all_of(source.shape(), is_constant)) return evaluate(source);
+    fail<DefinitionError>("the value of input '{}' is needed before compiling, so its shape {} must be fixed",
+                          source.name(), describe(source.shape()));
+  });
+}
+
 Buffer KnownValues::evaluate(const Tensor& tensor) const {
   if (tensor->table) return *tensor->table;
   if (values_.contains(tensor.operator->())) return of(tensor).copy();
   const std::vector<Tensor> definitions = definitions_of({&tensor, 1});
+  if (!sizes_of(definitions).empty()) {
+    const std::vector<Expr> values = elements(tensor);
+    if (std::ranges::all_of(values, is_constant)) return buffer_of(tensor, values);
+    fail<DefinitionError>("the value of '{}' must be constant, but is {}", tensor.name(), describe(values));
+  }
   std::vector<Tensor> inputs;
   std::vector<Buffer> buffers;
   for (const Tensor& source : definitions) {
@@ -68,6 +116,13 @@ Buffer KnownValues::evaluate(const Tensor& tensor) const {
 Tensor KnownValues::folded(const Tensor& tensor) const {
   const std::vector<Tensor> definitions = definitions_of({&tensor, 1});
   if (std::ranges::any_of(definitions, is_input)) return tensor;
+  if (!sizes_of(definitions).empty()) {
+    try {
+      return constant(tensor.name(), evaluate(tensor));
+    } catch (const DefinitionError&) {
+      return tensor;  // it is computed in each call
+    }
+  }
   return tensor->table || cost_of(definitions) > folding_budget ? tensor : constant(tensor.name(), evaluate(tensor));
 }
 

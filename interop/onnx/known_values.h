@@ -11,6 +11,9 @@
 
 namespace weft::importer {
 
+/// Whether the tensor is a short list that depends on no input's elements, as what is computed from shapes is.
+bool is_size_arithmetic(const Tensor& tensor);
+
 /// The data behind parameters, and behind the inputs that the user gave, from which shapes can be worked out.
 class KnownValues {
  public:
@@ -22,13 +25,18 @@ class KnownValues {
 
   /// Computes `tensor` now, for a node whose shape it decides. An input without a value is an error that names it.
   Buffer shape_operand(const Tensor& tensor);
+
+  /// The same where the elements may be expressions of ranged dimensions.
+  std::vector<Expr> symbolic_operand(const Tensor& tensor);
+
   const std::vector<Tensor>& shape_operands() const { return shape_operands_; }
 
-  /// A table in place of a small tensor that depends on tables alone, and any other tensor as it is.
+  /// A table in place of a small tensor that depends on tables alone, or on sizes that leave it constant, and any other tensor as it is.
   Tensor folded(const Tensor& tensor) const;
 
  private:
   Buffer evaluate(const Tensor& tensor) const;
+  std::vector<Expr> elements(const Tensor& tensor) const;
 
   std::vector<Tensor> shape_operands_;
   std::unordered_map<const Definition*, std::pair<Tensor, Buffer>> values_;

@@ -2,6 +2,7 @@
 #include <weft/ir/reduction.h>
 #include <weft/ops/einsum.h>
 #include <weft/ops/operands.h>
+#include <weft/ops/volume.h>
 #include <weft/runtime/fail.h>
 
 #include <algorithm>
@@ -108,7 +109,7 @@ Outputs convert_gemm(Node& n) {
     const Expr addend = scaled(widen(n.input(2)(broadcast_index(n.input(2).shape(), {i, j}))), "beta");
     return total.type() == addend.type() ? cast(a.type(), total + addend) : truncated_sum(a.type(), total, addend);
   });
-  n.flops = 2 * static_cast<double>(*checked_count(shape).as_integer()) * static_cast<double>(a.extents()[a_inner]);
+  n.flops = 2 * volume({shape[0], shape[1], a.shape()[a_inner]});
   return y;
 }
 

@@ -1,11 +1,41 @@
 #include <weft/interop/onnx/node.h>
-#include <weft/ir/fold.h>
+#include <weft/interop/onnx/size_arithmetic.h>
+#include <weft/ir/node.h>
 #include <weft/ops/operands.h>
 #include <weft/runtime/fail.h>
 
 #include <algorithm>
 
 namespace weft::importer {
+namespace {
+
+/// Where the element `at` of `shape` lies in `source`. Runs of axes that hold equally many elements are matched with
+/// each other, since the analysis can't take apart a position whose strides are sizes.
+Indices reshaped_index(const Indices& at, const Shape& shape, const Shape& source) {
+  Indices result(source.size(), 0), run;
+  Shape extents;
+  size_t next = 0;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (shape[i].as_integer() == 1) continue;
+    run.push_back(at[i]);
+    extents.push_back(shape[i]);
+    std::vector<size_t> axes;
+    Shape counterparts;
+    for (size_t j = next; j < source.size() && !run.empty(); ++j) {
+      if (source[j].as_integer() == 1) continue;
+      axes.push_back(j);
+      counterparts.push_back(source[j]);
+      if (!same_extent(count_of(counterparts), count_of(extents))) continue;
+      for (size_t k = 0; const Expr& index : unflatten(flatten(run, extents), counterparts)) result[axes[k++]] = index;
+      run.clear();
+      extents.clear();
+      next = j + 1;
+    }
+  }
+  return result;
+}
+
+}  // namespace
 
 const Tensor& Node::input(size_t i) const {
   if (!given(i)) fail<DefinitionError>("input {} is missing", i);
@@ -25,13 +55,26 @@ Expr Node::scalar(size_t i) const {
   return input(i)(Indices(input(i).rank(), 0));
 }
 
-std::vector<int64_t> Node::known_integers(size_t i) const {
+Shape Node::known_extents(size_t i) const {
   if (!given(i)) return {};
   if (is_float(input(i).type()))
     fail<DefinitionError>("input {} must hold integers, not {}", i, name_of(input(i).type()));
-  const Buffer buffer = known.shape_operand(input(i));
+  Shape extents = known.symbolic_operand(input(i));
+  for (Expr& extent : extents) extent = is_constant(extent) ? make_integer(i64, *extent.as_integer()) : as_extent(extent);
+  return extents;
+}
+
+Shape Node::list_of_extents(std::string_view attribute, size_t i) const {
+  if (!has(attribute)) return known_extents(i);
+  Shape extents;
+  for (const int64_t value : integers(attribute)) extents.push_back(make_integer(i64, value));
+  return extents;
+}
+
+std::vector<int64_t> Node::known_integers(size_t i) const {
+  const std::string role = fmt::format("input {}", i);
   std::vector<int64_t> values;
-  for (int64_t at = 0; at < buffer.size(); ++at) values.push_back(*element_of(buffer, at).as_integer());
+  for (const Expr& extent : known_extents(i)) values.push_back(constant_extent(role, extent));
   return values;
 }
 
@@ -80,10 +123,13 @@ Tensor elementwise(const std::string& name, const std::vector<Tensor>& operands,
 
 Tensor reshaped(const std::string& name, const Tensor& x, const Shape& shape) {
   if (std::ranges::equal(x.shape(), shape, same_extent)) return x;
-  if (!same_extent(checked_count(shape), checked_count(x.shape()))) {
+  if (!same_extent(count_of(shape), count_of(x.shape()))) {
     fail<DefinitionError>("shape {} cannot become {}", describe(x.shape()), describe(shape));
   }
-  return compute(name, shape, [&](const Indices& at) { return x(unflatten(flatten(at, shape), x.shape())); });
+  const bool is_fixed = is_constant(count_of(shape));
+  return compute(name, shape, [&](const Indices& at) {
+    return x(is_fixed ? unflatten(flatten(at, shape), x.shape()) : reshaped_index(at, shape, x.shape()));
+  });
 }
 
 }  // namespace weft::importer

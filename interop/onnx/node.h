@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/interop/onnx/extents.h>
 #include <weft/interop/onnx/known_values.h>
 #include <weft/interop/onnx/model_file.h>
 #include <weft/ops/attribute_reader.h>
@@ -74,10 +75,14 @@ struct Node : AttributeReader {
   std::vector<int64_t> known_integers(size_t i) const;
   std::vector<double> known_reals(size_t i) const;
 
+  /// An operand's integers, which may be expressions of ranged dimensions. Empty if it is left out.
+  Shape known_extents(size_t i) const;
+
   /// A list that older opsets give as an attribute and newer ones as an operand.
   std::vector<int64_t> list(std::string_view attribute, size_t i) const {
     return has(attribute) ? integers(attribute) : known_integers(i);
   }
+  Shape list_of_extents(std::string_view attribute, size_t i) const;
 };
 
 struct Outputs {

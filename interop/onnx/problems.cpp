@@ -14,14 +14,14 @@ void Problems::add(const Place& place, const std::string& cause) {
   }
 }
 
-void Problems::attempt(const Place& place, const std::function<void()>& action) {
+void Problems::attempt(const Place& place, const std::function<void()>& action, const std::function<std::string()>& advice) {
   try {
     action();
   } catch (const InternalError&) {
     throw;
   } catch (const Error& error) {
     // The operator library begins its errors with the operator's name, which the line already has.
-    const std::string cause = error.what();
+    const std::string cause = error.what() + (advice ? advice() : "");
     add(place, cause.starts_with(place.op + ": ") ? cause.substr(place.op.size() + 2) : cause);
   }
 }

@@ -3,6 +3,7 @@
 #include <weft/ir/reduction.h>
 #include <weft/ops/matmul.h>
 #include <weft/ops/operands.h>
+#include <weft/ops/volume.h>
 #include <weft/runtime/fail.h>
 
 // Operators that take or give quantized integers.
@@ -89,8 +90,7 @@ constexpr Granularity by_row = {-2}, by_column = {-1};
 Outputs convert_matmul_integer(Node& n) {
   const Tensor y = integer_matmul(n.name, quantized_by(n, integer_operand(n, 0, 2), absent, 2, by_row),
                                   quantized_by(n, integer_operand(n, 1, 3), absent, 3, by_column));
-  n.flops = 2 * static_cast<double>(element_count(y.shape()).as_integer().value_or(0)) *
-            static_cast<double>(n.input(0).shape().back().as_integer().value_or(0));
+  n.flops = 2 * volume(y.shape()) * volume({n.input(0).shape().back()});
   return y;
 }
 

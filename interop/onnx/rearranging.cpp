@@ -1,6 +1,7 @@
 #include <weft/interop/onnx/node.h>
 #include <weft/ir/node.h>
 #include <weft/ir/pad.h>
+#include <weft/ir/simplify.h>
 #include <weft/ops/operands.h>
 #include <weft/runtime/fail.h>
 #include <weft/runtime/limits.h>
@@ -17,8 +18,8 @@ namespace {
 /// The elements `start + i·step` of one axis, for `i` under `count`.
 struct Cut {
   size_t axis;
-  int64_t start;
-  int64_t count;
+  Expr start;
+  Expr count;
   int64_t step = 1;
 };
 
@@ -32,6 +33,13 @@ Tensor sliced(const std::string& name, const Tensor& x, const std::vector<Cut>& 
   });
 }
 
+/// As `check_range`, for the least value that each extent can have.
+void check_extents(std::string_view attribute, const Shape& extents, int64_t least) {
+  std::vector<int64_t> values;
+  for (const Expr& extent : extents) values.push_back(is_constant(extent) || !prove(extent >= 0) ? extent->range.low : 0);
+  check_range(attribute, values, least);
+}
+
 /// The first `count` axes unless others are named.
 std::vector<size_t> named_axes(std::vector<int64_t> axes, size_t count, int rank) {
   if (axes.empty()) {
@@ -43,8 +51,8 @@ std::vector<size_t> named_axes(std::vector<int64_t> axes, size_t count, int rank
 
 Outputs convert_slice(Node& n) {
   const Tensor& x = n.input(0);
-  const std::vector<int64_t> starts = n.list("starts", 1);
-  const std::vector<int64_t> ends = n.list("ends", 2);
+  const Shape starts = n.list_of_extents("starts", 1);
+  const Shape ends = n.list_of_extents("ends", 2);
   const std::vector<size_t> axes = named_axes(n.list("axes", 3), starts.size(), x.rank());
   const std::vector<int64_t> steps = n.given(4) ? n.known_integers(4) : std::vector<int64_t>(starts.size(), 1);
   if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
@@ -53,15 +61,15 @@ Outputs convert_slice(Node& n) {
   std::vector<Cut> cuts;
   for (size_t i = 0; i < axes.size(); ++i) {
     if (steps[i] == 0) fail<DefinitionError>("steps {} must not be 0", describe(steps));
-    const int64_t size = x.extents()[axes[i]];
+    const Expr& size = x.shape()[axes[i]];
     const int64_t step = std::clamp(steps[i], -limits::elements, limits::elements);
-    const int64_t highest = step > 0 ? size : size - 1;
-    const auto bound = [&](int64_t at, int64_t lowest) {
-      return std::min(std::max(at < 0 ? at + size : at, lowest), highest);
+    const auto bound = [&](const Expr& given, int64_t lowest) {
+      const Expr at = canonical(clamp(given, -2 * limits::elements, 2 * limits::elements));
+      return canonical(min(max(select(at < 0, at + size, at), lowest), step > 0 ? size : size - 1));
     };
-    const int64_t start = bound(starts[i], 0);
-    const int64_t length = step > 0 ? bound(ends[i], 0) - start : start - bound(ends[i], -1);
-    cuts.push_back({axes[i], start, length <= 0 ? 0 : ((length - 1) / std::abs(step)) + 1, step});
+    const Expr start = bound(starts[i], 0);
+    const Expr length = step > 0 ? bound(ends[i], 0) - start : start - bound(ends[i], -1);
+    cuts.push_back({axes[i], start, canonical(max((length - 1) / std::abs(step) + 1, 0)), step});
   }
   return sliced(n.name, x, cuts);
 }
@@ -70,87 +78,83 @@ Outputs convert_slice(Node& n) {
 Outputs convert_split(Node& n) {
   const Tensor& x = n.input(0);
   const size_t axis = axis_in(n.integer("axis", 0), x.rank());
-  const int64_t size = x.extents()[axis];
+  const Expr& size = x.shape()[axis];
   const auto count = std::ssize(n.file.outputs);
-  std::vector<int64_t> sizes = n.list("split", 1);
+  Shape sizes = n.list_of_extents("split", 1);
   if (sizes.empty()) {
-    sizes.assign(count, (size + count - 1) / count);
-    if (n.opset >= 18) sizes.back() = size - ((count - 1) * sizes[0]);
+    sizes.assign(count, canonical((size + (count - 1)) / count));
+    if (n.opset >= 18) sizes.back() = canonical(size - sizes[0] * (count - 1));
   }
-  check_range("split", sizes, 0);
-  if (std::ssize(sizes) != count || n.integer("num_outputs", count) != count ||
-      std::reduce(sizes.begin(), sizes.end()) != size) {
-    fail<DefinitionError>("split {} does not divide {} elements among {} outputs", describe(sizes), size, count);
+  check_extents("split", sizes, 0);
+  Shape starts = {0};
+  for (const Expr& part : sizes) starts.push_back(canonical(starts.back() + part));
+  if (std::ssize(sizes) != count || n.integer("num_outputs", count) != count || !same_extent(starts.back(), size)) {
+    fail<DefinitionError>("split {} does not divide {} elements among {} outputs", describe(sizes), to_string(size), count);
   }
   std::vector<Tensor> parts;
-  int64_t start = 0;
-  for (const int64_t part : sizes) {
-    parts.push_back(sliced(fmt::format("{}.{}", n.name, parts.size()), x, {{axis, start, part}}));
-    start += part;
-  }
+  for (size_t i = 0; i < sizes.size(); ++i)
+    parts.push_back(sliced(fmt::format("{}.{}", n.name, i), x, {{axis, starts[i], sizes[i]}}));
   return parts;
 }
 
-/// The element of `parts` laid end to end along `axis`, the first of which starts at `start`.
-Expr concatenated(std::span<const Tensor> parts, size_t axis, int64_t start, Indices at) {
+/// The element of `parts` laid end to end along `axis`, where they begin at `starts`.
+Expr concatenated(std::span<const Tensor> parts, size_t axis, std::span<const Expr> starts, Indices at) {
   if (parts.size() == 1) {
-    at[axis] = tidy(at[axis] - start);
+    at[axis] = tidy(at[axis] - starts[0]);
     return parts[0](at);
   }
-  const auto front = parts.first(parts.size() / 2);
-  int64_t middle = start;
-  for (const Tensor& part : front) middle += part.extents()[axis];
-  return select(at[axis] < middle, concatenated(front, axis, start, at),
-                concatenated(parts.subspan(front.size()), axis, middle, at));
+  const size_t half = parts.size() / 2;
+  return select(at[axis] < starts[half], concatenated(parts.first(half), axis, starts, at),
+                concatenated(parts.subspan(half), axis, starts.subspan(half), at));
 }
 
 Outputs convert_concat(Node& n) {
   if (!n.has("axis") && n.opset >= 4) fail<DefinitionError>("attribute 'axis' is missing");
   const size_t axis = axis_in(n.integer("axis", 1), n.input(0).rank());
-  std::vector<int64_t> shape = n.input(0).extents();
+  Shape shape = n.input(0).shape(), starts = {0};
   std::vector<Tensor> parts;
-  int64_t total = 0;
   for (const Tensor& part : n.inputs()) {
     check_rank("every input", part, n.input(0).rank());
     check_type("every input", part, n.input(0).type());
-    shape[axis] = part.extents()[axis];
-    if (part.extents() != shape) {
+    shape[axis] = part.shape()[axis];
+    if (!same_shape(part.shape(), shape)) {
       fail<DefinitionError>("shapes {} and {} differ off axis {}", describe(n.input(0).shape()), describe(part.shape()),
                             axis);
     }
-    total = std::min(total + shape[axis], limits::elements + 1);
-    if (shape[axis] > 0) parts.push_back(part);
+    if (shape[axis].as_integer() == 0) continue;
+    parts.push_back(part);
+    starts.push_back(canonical(min(starts.back() + shape[axis], limits::elements + 1)));
   }
   if (parts.size() < 2) return parts.empty() ? n.input(0) : parts[0];
-  shape[axis] = total;
-  return compute(n.name, Shape(shape.begin(), shape.end()),
-                 [&](const Indices& at) { return concatenated(parts, axis, 0, at); });
+  shape[axis] = starts.back();
+  return compute(n.name, shape,
+                 [&](const Indices& at) { return concatenated(parts, axis, starts, at); });
 }
 
 /// Negative pads crop.
 Outputs convert_pad(Node& n) {
   const Tensor& x = n.input(0);
-  const std::vector<int64_t> pads = n.list("pads", 1);
+  const Shape pads = n.list_of_extents("pads", 1);
   const bool pads_nothing = n.given(3) && pads.empty();
   const std::vector<size_t> axes = named_axes(n.known_integers(3), pads_nothing ? 0 : x.rank(), x.rank());
   if (pads.size() != 2 * axes.size())
     fail<DefinitionError>("pads {} must have length {}", describe(pads), 2 * axes.size());
-  check_range("pads", pads, -limits::elements);
-  if (std::ranges::count(pads, 0) == std::ssize(pads)) return x;
+  check_extents("pads", pads, -limits::elements);
+  if (std::ranges::all_of(pads, [](const Expr& pad) { return pad.as_integer() == 0; })) return x;
   const std::string mode = n.text("mode", "constant");
   Shape before(x.rank(), 0);
   Shape after(x.rank(), 0);
   std::vector<Cut> cuts;
   for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t begin = pads[i];
-    const int64_t end = pads[axes.size() + i];
-    const int64_t kept = x.extents()[axes[i]] + std::min<int64_t>(begin, 0) + std::min<int64_t>(end, 0);
-    if (kept < 0 || (kept == 0 && mode != "constant" && std::max(begin, end) > 0)) {
+    const Expr &begin = pads[i], &end = pads[axes.size() + i];
+    const Expr kept = canonical(x.shape()[axes[i]] + min(begin, 0) + min(end, 0));
+    const bool repeats_elements = mode != "constant" && !prove(max(begin, end) <= 0);
+    if (!prove(kept >= (repeats_elements ? 1 : 0))) {
       fail<DefinitionError>("pads {} leave nothing of axis {} of {}", describe(pads), axes[i], describe(x.shape()));
     }
-    if (begin < 0 || end < 0) cuts.push_back({axes[i], std::max<int64_t>(-begin, 0), kept});
-    before[axes[i]] = std::max<int64_t>(begin, 0);
-    after[axes[i]] = std::max<int64_t>(end, 0);
+    if (!prove(begin >= 0 && end >= 0)) cuts.push_back({axes[i], canonical(max(-begin, 0)), kept});
+    before[axes[i]] = canonical(max(begin, 0));
+    after[axes[i]] = canonical(max(end, 0));
   }
   const Tensor cropped = sliced(n.name + ".cropped", x, cuts);
   if (mode != "constant") return pad(cropped, before, after, n.choice<PadMode>("mode", {"edge", "reflect", "wrap"}));
@@ -192,12 +196,12 @@ Outputs convert_gather_nd(Node& n) {
   const Tensor& indices = n.input(1);
   const int64_t batch = n.integer("batch_dims", 0);
   const int outer = indices.rank() - 1;
-  if (batch < 0 || batch > outer || indices.extents().back() > x.rank() - batch ||
+  const int64_t depth = outer < 0 ? 0 : constant_extent("the last axis of the indices", indices.shape().back());
+  if (batch < 0 || batch > outer || depth > x.rank() - batch ||
       !std::equal(x.shape().begin(), x.shape().begin() + batch, indices.shape().begin(), same_extent)) {
     fail<DefinitionError>("indices of shape {} don't fit {} with batch_dims {}", describe(indices.shape()),
                           describe(x.shape()), batch);
   }
-  const int64_t depth = indices.extents().back();
   Shape shape(indices.shape().begin(), indices.shape().end() - 1);
   shape.insert(shape.end(), x.shape().begin() + batch + depth, x.shape().end());
   return compute(n.name, shape, [&](const Indices& at) {
@@ -224,13 +228,15 @@ Outputs convert_trilu(Node& n) {
 
 Outputs convert_tile(Node& n) {
   const Tensor& x = n.input(0);
-  const std::vector<int64_t> repeats = n.known_integers(1);
+  const Shape repeats = n.known_extents(1);
   if (std::ssize(repeats) != x.rank())
     fail<DefinitionError>("repeats {} must have length {}", describe(repeats), x.rank());
   Shape shape;
-  for (const int64_t count : repeats) shape.push_back(checked_count({x.shape()[shape.size()], count}));
+  for (const Expr& count : repeats) shape.push_back(count_of({x.shape()[shape.size()], count}));
   return compute(n.name, shape, [&](Indices at) {
-    for (size_t i = 0; i < at.size(); ++i) at[i] = tidy(at[i] % x.shape()[i]);
+    for (size_t i = 0; i < at.size(); ++i) {
+      if (is_constant(shape[i]) || repeats[i].as_integer() != 1) at[i] = tidy(at[i] % x.shape()[i]);
+    }
     return x(at);
   });
 }
@@ -240,11 +246,12 @@ int64_t block_size(const Node& n, const std::vector<size_t>& axes) {
   check_rank("the input", n.input(0), 4);
   const int64_t block = n.integer("blocksize", 0);
   check_range("blocksize", {block}, 1);
-  std::vector<int64_t> shape = n.input(0).extents();
+  Shape shape = n.input(0).shape();
   for (const size_t axis : axes) {
-    if (shape[axis] % block != 0)
+    const auto blocks = exact_quotient(shape[axis], block);
+    if (!blocks)
       fail<DefinitionError>("blocksize {} does not fit {}", block, describe(n.input(0).shape()));
-    shape[axis] /= block;
+    shape[axis] = *blocks;
   }
   return block;
 }

@@ -2,6 +2,8 @@
 #include <weft/ir/reduction.h>
 #include <weft/ir/scan.h>
 #include <weft/ops/operands.h>
+#include <weft/ir/node.h>
+#include <weft/ops/volume.h>
 #include <weft/runtime/fail.h>
 
 #include <algorithm>
@@ -117,13 +119,13 @@ class Recurrence {
       outputs.push_back(compute(n_->name + (part == 0 ? ".h" : ".c"), state_shape(), [&](const Indices& at) {
         const Expr& b = at[batch_first_ ? 0 : 1];
         return of_direction(at[batch_first_ ? 1 : 0], [&](int64_t d) {
-          if (steps_ == 0) return initial(d, part, b, at[2]);
-          return within_length(0, b, states[d][part](is_backwards(d) ? 0 : steps_ - 1, b, at[2]), 0);
+          if (steps_.as_integer() == 0) return initial(d, part, b, at[2]);
+          const Expr last = within_length(0, b, states[d][part](is_backwards(d) ? 0 : canonical(steps_ - 1), b, at[2]), 0);
+          return steps_->range.low > 0 ? last : select(steps_ > 0, last, initial(d, part, b, at[2]));
         });
       }));
     }
-    n_->flops = 2.0 * static_cast<double>(directions_ * gates_ * hidden_) * static_cast<double>(steps_ * batch_) *
-                static_cast<double>(inputs_ + hidden_);
+    n_->flops = 2 * volume({directions_ * gates_ * hidden_, steps_, batch_, inputs_ + hidden_});
     return outputs;
   }
 
@@ -139,9 +141,10 @@ class Recurrence {
     check_float("X", n_->input(x));
     check_rank("X", n_->input(x), 3);
     check_rank("R", n_->input(r), 3);
-    const std::vector<int64_t> extents = n_->input(x).extents();
-    std::tie(steps_, batch_, inputs_) =
-        std::tuple(extents[batch_first_ ? 1 : 0], extents[batch_first_ ? 0 : 1], extents[2]);
+    const Shape& extents = n_->input(x).shape();
+    steps_ = extents[batch_first_ ? 1 : 0];
+    batch_ = extents[batch_first_ ? 0 : 1];
+    inputs_ = constant_extent("the last axis of X", extents[2]);
     hidden_ = n_->integer("hidden_size", n_->input(r).extents()[2]);
     check_range("hidden_size", {hidden_}, 1);
     const auto check = [&](Operand operand, std::string_view role, const Shape& shape) {
@@ -254,7 +257,8 @@ class Recurrence {
   int64_t directions_;
   bool batch_first_;
   std::vector<Activation> activations_;
-  int64_t steps_ = 0, batch_ = 0, inputs_ = 0, hidden_ = 0;
+  Expr steps_, batch_;
+  int64_t inputs_ = 0, hidden_ = 0;
 };
 
 template <Cell Kind>

@@ -40,7 +40,7 @@ Outputs convert_scatter_elements(Node& n) {
   const size_t axis = axis_in(n.integer("axis", 0), data.rank());
   check_type("updates", updates, data.type());
   check_rank("indices", indices, data.rank());
-  if (indices.extents() != updates.extents())
+  if (!same_shape(indices.shape(), updates.shape()))
     fail<DefinitionError>("indices {} and updates {} must have one shape", describe(indices.shape()),
                           describe(updates.shape()));
   const std::vector<Axis> axes = reduce_axes(indices.shape());
@@ -61,7 +61,7 @@ Outputs convert_scatter_nd(Node& n) {
   const Tensor &data = n.input(0), &indices = n.input(1), &updates = n.input(2);
   check_type("updates", updates, data.type());
   const int outer = indices.rank() - 1;
-  const int64_t depth = outer < 0 ? INT64_MAX : indices.extents().back();
+  const int64_t depth = outer < 0 ? INT64_MAX : constant_extent("the last axis of the indices", indices.shape().back());
   Shape expected;
   if (depth <= data.rank()) {
     expected.assign(indices.shape().begin(), indices.shape().end() - 1);
@@ -96,6 +96,7 @@ Shape unpooled_shape(const Node& n) {
   const Tensor& x = n.input(0);
   const size_t rank = axis_in(1, x.rank()) + x.rank() - 3;
   if (n.given(2)) {
+    if (Shape shape = n.known_extents(2); std::ssize(shape) == x.rank()) return shape;
     const std::vector<int64_t> extents = list_of("output_shape", n.known_integers(2), x.rank(), 0);
     return {extents.begin(), extents.end()};
   }
@@ -112,7 +113,7 @@ Shape unpooled_shape(const Node& n) {
 Outputs convert_max_unpool(Node& n) {
   const Tensor &x = n.input(0), &indices = n.input(1);
   check_type("I", indices, i64);
-  if (indices.extents() != x.extents())
+  if (!same_shape(indices.shape(), x.shape()))
     fail<DefinitionError>("X {} and I {} must have one shape", describe(x.shape()), describe(indices.shape()));
   const Shape shape = unpooled_shape(n);
   const std::vector<Axis> axes = reduce_axes(x.shape());

@@ -1,4 +1,6 @@
 #include <weft/interop/onnx/node.h>
+#include <weft/interop/onnx/size_arithmetic.h>
+#include <weft/ir/simplify.h>
 #include <weft/ops/operands.h>
 #include <weft/runtime/fail.h>
 #include <weft/runtime/limits.h>
@@ -19,8 +21,21 @@ Buffer integer_buffer(const std::vector<int64_t>& values) {
 
 Shape known_shape(const Node& n, size_t i) {
   check_rank("the shape", n.input(i), 1);
-  const std::vector<int64_t> extents = n.known_integers(i);
-  return checked_shape({extents.begin(), extents.end()}, "the result");
+  return checked_shape(n.known_extents(i), "the result");
+}
+
+/// A table, unless an extent is an expression of ranged dimensions.
+Tensor list_tensor(const std::string& name, const Shape& extents) {
+  if (std::ranges::all_of(extents, is_constant)) {
+    std::vector<int64_t> values;
+    for (const Expr& extent : extents) values.push_back(*extent.as_integer());
+    return constant(name, integer_buffer(values));
+  }
+  return compute(name, {std::ssize(extents)}, [&](const Expr& i) {
+    Expr element = extents[0];
+    for (int64_t at = 1; at < std::ssize(extents); ++at) element = select(i == at, extents[at], element);
+    return element;
+  });
 }
 
 Buffer constant_value(const Node& n) {
@@ -46,16 +61,17 @@ Outputs convert_constant_of_shape(Node& n) {
 }
 
 Outputs convert_shape(Node& n) {
-  const std::vector<int64_t> extents = n.input(0).extents();
+  const Shape& extents = n.input(0).shape();
   const int64_t rank = n.input(0).rank();
   const auto bound = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
   const int64_t start = bound(n.integer("start", 0));
   const int64_t end = std::max(start, bound(n.integer("end", rank)));
-  return constant(n.name, integer_buffer({extents.begin() + start, extents.begin() + end}));
+  return list_tensor(n.name, {extents.begin() + start, extents.begin() + end});
 }
 
 Outputs convert_size(Node& n) {
-  return constant(n.name, Buffer::scalar(*element_count(n.input(0).shape()).as_integer()));
+  const Expr count = count_of(n.input(0).shape());
+  return is_constant(count) ? constant(n.name, Buffer::scalar(*count.as_integer())) : compute(n.name, {}, [&] { return count; });
 }
 
 /// Integers are counted exactly. Floats are subtracted in float32, unless they are float64, and divided in float64.
@@ -73,20 +89,40 @@ double range_count(const Node& n) {
   return static_cast<double>(steps) + 1;
 }
 
-/// 16-bit floats count in float32, whatever `stash_type` says.
-Outputs convert_range(Node& n) {
-  const Expr start = n.scalar(0);
-  const Expr limit = n.scalar(1);
-  const Expr delta = n.scalar(2);
-  const DType type = start.type();
+int64_t fixed_range_length(const Node& n, bool has_one_type) {
   double count = std::ceil((n.known_reals(1)[0] - n.known_reals(0)[0]) / n.known_reals(2)[0]);
-  const bool has_one_type = limit.type() == type && delta.type() == type;
   if (has_one_type && range_count(n) != count && n.corrects()) count = range_count(n);
   if (!has_one_type || !std::isfinite(count) || count > static_cast<double>(limits::elements)) {
     fail<DefinitionError>("start, limit and delta must have one type and give a finite range");
   }
+  return static_cast<int64_t>(std::max(count, 0.0));
+}
+
+/// As `range_count`, where the ends may be expressions of ranged dimensions.
+Expr range_length(const Node& n) {
+  const DType type = n.input(0).type();
+  const bool has_one_type = n.input(1).type() == type && n.input(2).type() == type;
+  const Expr start = n.known.symbolic_operand(n.input(0))[0], limit = n.known.symbolic_operand(n.input(1))[0];
+  if (!has_one_type || (is_constant(start) && is_constant(limit)) || n.known_reals(2)[0] == 0)
+    return fixed_range_length(n, has_one_type);
+  if (is_float(type)) {
+    const Expr steps = cast(f64, widen(limit) - widen(start)) / n.known_reals(2)[0];
+    return canonical(max(as_extent(ceil(steps)), 0));
+  }
+  const int64_t delta = std::clamp(n.known_integers(2)[0], -limits::elements, limits::elements);
+  const Expr distance = (as_extent(limit) - as_extent(start)) * (delta > 0 ? 1 : -1);
+  return canonical(max((distance + (std::abs(delta) - 1)) / std::abs(delta), 0));
+}
+
+/// 16-bit floats count in float32, whatever `stash_type` says.
+Outputs convert_range(Node& n) {
+  const Expr start = n.scalar(0);
+  n.scalar(1);
+  const Expr delta = n.scalar(2);
+  const DType type = start.type();
+  const Expr length = range_length(n);
   const DType wide = sum_type(type) != type && n.corrects() ? sum_type(type) : type;
-  return compute(n.name, {static_cast<int64_t>(std::max(count, 0.0))},
+  return compute(n.name, {length},
                  [&](const Expr& i) { return cast(type, cast(wide, start) + cast(wide, i) * cast(wide, delta)); });
 }
 
@@ -94,20 +130,24 @@ Outputs convert_range(Node& n) {
 Outputs convert_reshape(Node& n) {
   const Tensor& x = n.input(0);
   if (!n.has("shape")) check_rank("the shape", n.input(1), 1);
-  const std::vector<int64_t> wanted = n.list("shape", 1);
+  const Shape wanted = n.list_of_extents("shape", 1);
+  const bool zero_copies = !n.flag("allowzero");
   Shape shape;
-  for (const int64_t extent : wanted) {
-    const bool copied = extent == 0 && !n.flag("allowzero");
+  std::vector<size_t> open;
+  for (const Expr& extent : wanted) {
+    const size_t axis = shape.size();
+    const bool is_own = axis < x.shape().size() && same_extent(extent, x.shape()[axis]);
+    if (!is_constant(extent) && !is_own && !prove(extent >= (zero_copies ? 1 : 0)))
+      fail<DefinitionError>("the new extent {} may be 0 or -1, which have meanings of their own", to_string(extent));
+    if (extent.as_integer() == -1) open.push_back(axis);
+    const bool copied = zero_copies && extent.as_integer() == 0;
     if (copied) shape.push_back(x.shape()[axis_in(std::ssize(shape), x.rank())]);
-    if (!copied) shape.emplace_back(extent == -1 ? 1 : extent);
+    if (!copied) shape.push_back(extent.as_integer() == -1 ? 1 : extent);
   }
-  if (const auto open = std::ranges::find(wanted, -1); open != wanted.end()) {
-    const int64_t size = *checked_count(x.shape()).as_integer();
-    const int64_t rest = *checked_count(shape).as_integer();
-    if (std::ranges::count(wanted, -1) > 1 || rest == 0 || size % rest != 0) {
-      fail<DefinitionError>("shape {} cannot become {}", describe(x.shape()), describe(wanted));
-    }
-    shape[open - wanted.begin()] = size / rest;
+  if (!open.empty()) {
+    const auto rest = exact_quotient(count_of(x.shape()), count_of(shape));
+    if (open.size() > 1 || !rest) fail<DefinitionError>("shape {} cannot become {}", describe(x.shape()), describe(wanted));
+    shape[open[0]] = *rest;
   }
   return reshaped(n.name, x, shape);
 }
@@ -118,7 +158,7 @@ Outputs convert_flatten(Node& n) {
   const auto cut =
       shape.begin() + (axis == std::ssize(shape) ? axis : static_cast<int64_t>(axis_in(axis, std::ssize(shape))));
   return reshaped(n.name, n.input(0),
-                  {element_count(Shape(shape.begin(), cut)), element_count(Shape(cut, shape.end()))});
+                  {count_of(Shape(shape.begin(), cut)), count_of(Shape(cut, shape.end()))});
 }
 
 Outputs convert_squeeze(Node& n) {
@@ -129,6 +169,8 @@ Outputs convert_squeeze(Node& n) {
     const bool is_one = x.shape()[i].as_integer() == 1;
     const bool named = std::ranges::count(axes, i) > 0;
     if (named && !is_one) fail<DefinitionError>("axis {} of {} is not 1", i, describe(x.shape()));
+    if (axes.empty() && !is_one && !prove(x.shape()[i] != 1))
+      fail<DefinitionError>("axis {} of {} is 1 at some sizes, so the rank would vary", i, describe(x.shape()));
     if (axes.empty() ? !is_one : !named) shape.push_back(x.shape()[i]);
   }
   return reshaped(n.name, x, shape);

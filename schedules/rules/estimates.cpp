@@ -17,9 +17,11 @@ struct Assumption {
   /// Of a power of two. A whole one makes the rows of an input share cache sets, and a part of one leaves tails.
   double share;
   int64_t least_under_window;  ///< a shorter axis would hide what overlapping blocks repeat
+  double of_range;             ///< how far a size may lie toward its `most`, on a logarithmic scale
 };
 
-constexpr std::array<Assumption, 3> assumptions = {{{0x1p20, 2, 1, 32}, {0x1p16, 1, 0.875, 14}, {0x1p13, 1, 0.875, 7}}};
+constexpr std::array<Assumption, 3> assumptions = {
+    {{0x1p20, 2, 1, 32, 1}, {0x1p16, 1, 0.875, 14, 0.75}, {0x1p13, 1, 0.875, 7, 0.5}}};
 
 /// Below this, a constant last axis holds the colours of an image, whose first axis is then no batch.
 constexpr int64_t least_features = 8;
@@ -44,6 +46,13 @@ int64_t guess_within(const Shape& shape, const Expr& size, const Assumption& ass
   return std::llround(assumption.share * std::exp2(doublings));
 }
 
+/// Keeps the guesses apart where the inputs say little about the work, as a list of tokens does.
+int64_t ceiling_of(const Expr& size, Guess guess) {
+  const double least = std::max(static_cast<double>(size->range.low), 1.0),
+               most = static_cast<double>(size->range.high);
+  return std::llround(least * std::pow(most / least, assumptions[static_cast<size_t>(guess)].of_range));
+}
+
 /// From the first input that has the size in its shape.
 int64_t guess_of(const Graph& graph, const Expr& size, Guess guess) {
   const Assumption& assumption = assumptions[static_cast<size_t>(guess)];
@@ -61,7 +70,7 @@ int64_t guess_of(const Graph& graph, const Expr& size, Guess guess) {
 Expr with_estimates(const Graph& graph, const Expr& expr, Guess guess) {
   ExprMap<Expr> values;
   for (const Expr& size : sizes_in(expr))
-    values[size] = make_integer(i64, typical_of(size, guess_of(graph, size, guess)));
+    values[size] = make_integer(i64, typical_of(size, std::min(guess_of(graph, size, guess), ceiling_of(size, guess))));
   return values.empty() ? expr : simplify(expr, {}, values);
 }
 

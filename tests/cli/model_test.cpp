@@ -1,3 +1,4 @@
+#include <weft/runtime/files.h>
 #include <weft/runtime/npy.h>
 
 #include <nlohmann/json.hpp>
@@ -57,6 +58,32 @@ TEST_F(Model, BenchGivesTheTotalAndEachLayer) {
   EXPECT_TRUE(contains(weft({"bench", save(layers), "--dim", "N=1", "--seconds", "0.001"}).out, {"share", "Conv_0"}));
 }
 
+TEST_F(Model, EveryCommandTakesARange) {
+  const std::string model = save(layers), two = folder / "two.npy", five = folder / "five.npy";
+  write_npy(two, Buffer::of(f32, {2, 1, 4}, {1, 2, 3, 4, 0, 0, 1, 0}));
+  write_npy(five, Buffer(f32, {5, 1, 4}));
+  const auto with_range = [&](std::vector<std::string> words, const std::string& range = "N=1:4") {
+    words.insert(words.begin() + 1, {model, "--dim", range});
+    const Outcome outcome = weft(words);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.out;
+  };
+  with_range({"run", "--input", two, "--output-dir", folder / "out"});
+  EXPECT_TRUE(matches(read_npy(folder / "out/output_0.npy"), Buffer::of(f32, {2, 1, 2}, {8, 11, 2, 2})));
+  EXPECT_TRUE(contains(with_range({"show", "--input", two, "--stage", "definition"}), {"float32[N, 1, 2]"}));
+  EXPECT_TRUE(contains(with_range({"bench", "--seconds", "0.001", "--json"}), {R"("checked":8)", R"({"N":4})"}));
+  EXPECT_TRUE(contains(with_range({"explain"}, "N=1:3:4"), {"N = 3"}));
+  EXPECT_TRUE(contains(with_range({"explain", "--input", two, "--json"}), {R"({"N":2})"}));
+  with_range({"export", "-o", folder / "k"});
+  EXPECT_TRUE(contains(read_file(folder / "k.h"), {"1 <= N <= 4"}));
+  with_range({"tune", "--trials", "2", "--log", folder / "log"});
+  EXPECT_TRUE(contains(with_range({"tune", "--trials", "1", "--log", folder / "log"}), {"from the log"}));
+
+  const Outcome outside = weft({"bench", model, "--dim", "N=1:4", "--input", five});
+  EXPECT_EQ(outside.status, 1);
+  EXPECT_TRUE(contains(outside.err, {"dimension 'N' is from 1 to 4, but 5"}));
+}
+
 TEST_F(Model, IsKnownByItsContentsAndItsWarningsArePrinted) {
   const std::string bytes = parse("(float[2] x) => (float[12800, 1] y) { y = Relu(x) }").SerializeAsString();
   for (const std::string name : {"model", "m.onnx.1"}) {
@@ -74,7 +101,7 @@ TEST_F(Model, DimensionsMustBeGivenAndWellFormed) {
   const Outcome missing = weft({"bench", save(layers)});
   EXPECT_EQ(missing.status, 1);
   EXPECT_TRUE(contains(missing.err, {"dimension 'N' has no value"}));
-  for (const std::string text : {"N", "N=", "N=-1", "N=2x"}) {
+  for (const std::string text : {"N", "N=", "N=-1", "N=2x", "N=1:", "N=:4", "N=4:2", "N=1:9:4", "N=1:2:3:4"}) {
     const Outcome outcome = weft({"bench", save(layers), "--dim", text});
     EXPECT_EQ(outcome.status, 2);
     EXPECT_TRUE(contains(outcome.err, {"--dim", text}));

@@ -15,6 +15,19 @@ TEST(SizeHints, ThatMakeNoSenseAreRefused) {
   EXPECT_TRUE(refused({.most = -5}, {"'rows'", ".most = -5"}));
   EXPECT_TRUE(refused({.most = INT64_MAX}, {"'rows'", "from 1 to 70368744177664"}));
   EXPECT_TRUE(refused({.typical = 9, .most = 8}, {"'rows'", ".typical = 9", ".most = 8"}));
+  EXPECT_TRUE(refused({.least = 9, .most = 8}, {"'rows'", ".least = 9", ".most = 8"}));
+  EXPECT_TRUE(refused({.least = 9, .typical = 8}, {"'rows'", ".least = 9", ".typical = 8"}));
+}
+
+TEST(SizeHints, ALowerBoundProvesReadsAndRefusesSmallerCalls) {
+  const Tensor x = placeholder("x", i32, {size_var("n", {.least = 3, .most = 5})});
+  const Tensor third = compute("third", {}, [&] { return x(2); });
+  EXPECT_FALSE(contains(lower(Schedule({third})), {"out of range"}));
+  const Kernel kernel = compile(auto_schedule({third}), {x});
+  EXPECT_EQ(values_of(kernel.run({Buffer::of(i32, {3}, {7, 8, 9})})[0]), Values{9});
+  for (const int64_t n : {2, 6})
+    EXPECT_TRUE(fails_with<CallError>([&] { kernel.run({Buffer(i32, {n})}); }, {"'n' is from 3 to 5"}));
+  EXPECT_EQ(size_var("one", {.least = 4, .most = 4}).as_integer(), 4);
 }
 
 TEST(SizeHints, ACallPastTheBoundIsAnErrorAndWritesNothing) {

@@ -184,15 +184,16 @@ TEST_F(Exported, ReportsAReadOutOfRangeAndKeepsNamesAsText) {
 }
 
 TEST_F(Exported, RefusesASizePastItsBound) {
-  const Tensor x = placeholder("x", f32, {size_var("n", {.most = 3})});
+  const Tensor x = placeholder("x", f32, {size_var("n", {.least = 2, .most = 3})});
   const Tensor w = parameter("w", f32, {size_var("taps", {.most = 2})});
   const Axis k = reduce_axis("k", w.shape()[0]);
   load(auto_schedule({compute("y", x.shape(), [&](Expr i) { return x(i) + sum(w(k), {k}); })}), {x, w});
-  EXPECT_TRUE(contains(read_file(folder / "k.h"), {"float32[n], n <= 3"}));
+  EXPECT_TRUE(contains(read_file(folder / "k.h"), {"float32[n], 2 <= n <= 3", "float32[taps], taps <= 2"}));
   EXPECT_TRUE(failed(bind(lend(Buffer(f32, {3}))), bad_argument, {"parameter 'w' has 3", "'taps' is at most 2"}));
   ASSERT_EQ(bind(lend(Buffer::of(f32, {2}, {1, 2}))), ok);
   const Buffer four(f32, {4}), three(f32, {3});
-  EXPECT_TRUE(failed(run(lend(Buffer(f32, {4})), lend(four)), bad_argument, {"input 'x' has 4", "'n' is at most 3"}));
+  EXPECT_TRUE(failed(run(lend(Buffer(f32, {4})), lend(four)), bad_argument, {"input 'x' has 4", "'n' is from 2 to 3"}));
+  EXPECT_TRUE(failed(run(lend(Buffer(f32, {1})), lend(Buffer(f32, {1}))), bad_argument, {"'n' is from 2 to 3"}));
   EXPECT_EQ(values_of(four), Values(4, 0));
   ASSERT_EQ(run(lend(Buffer(f32, {3})), lend(three)), ok);
   EXPECT_EQ(values_of(three), Values(3, 3));

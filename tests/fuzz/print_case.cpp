@@ -157,10 +157,11 @@ class Printer {
   std::string variable(const Expr& node) {
     if (const auto known = names_.find(node.operator->()); known != names_.end()) return known->second;
     const Variable& payload = *as<Variable>(node);
-    const std::string value = payload.extent.defined()
-                                  ? fmt::format("reduce_axis(\"{}\", {})", payload.name, expr(payload.extent))
-                                  : fmt::format("size_var(\"{}\", {{.typical = {}, .most = {}}})", payload.name,
-                                                payload.hints.typical, payload.hints.most);
+    const std::string value =
+        payload.extent.defined()
+            ? fmt::format("reduce_axis(\"{}\", {})", payload.name, expr(payload.extent))
+            : fmt::format("size_var(\"{}\", {{.least = {}, .typical = {}, .most = {}}})", payload.name,
+                          payload.hints.least, payload.hints.typical, payload.hints.most);
     const std::string name = declare(node.operator->(), payload.name);
     text_ += fmt::format("const auto {} = {};\n", name, value);
     return name;

@@ -74,7 +74,8 @@ struct Draft {
   Expr new_size(int64_t value, size_t rank) {
     const std::string label = name("n");
     const int64_t most = std::array<int64_t, 4>{0, value, 0, 3 * value}[(value + rank) % 4];
-    const Expr size = size_var(label, {.typical = value % 3 == 0 ? value / 2 : 0, .most = most});
+    const int64_t least = value % 5 < 2 ? value / 2 : 0;
+    const Expr size = size_var(label, {.least = least, .typical = value % 3 == 0 ? value / 2 : 0, .most = most});
     sizes[size] = make_integer(i64, program.sizes[label] = value);
     return size;
   }

@@ -8,6 +8,7 @@ if(TARGET weft_onnx)
   set(WEFT_ONNX_TESTDATA /usr/share/libonnx-testdata/data CACHE PATH "The test data of ONNX 1.12")
   weft_add_test(onnx_tests onnx_cases_test.cpp onnx_results_test.cpp onnx_test.cpp)
   target_link_libraries(onnx_tests PRIVATE weft::onnx ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
-  set_source_files_properties(onnx_cases_test.cpp PROPERTIES COMPILE_DEFINITIONS
+  target_sources(onnx_tests PRIVATE onnx_ranged_cases_test.cpp onnx_ranges_test.cpp)
+  set_source_files_properties(onnx_cases_test.cpp onnx_ranged_cases_test.cpp PROPERTIES COMPILE_DEFINITIONS
     "WEFT_ONNX_CASES=\"${WEFT_ONNX_CASES}\";WEFT_ONNX_TESTDATA=\"${WEFT_ONNX_TESTDATA}\"")
 endif()

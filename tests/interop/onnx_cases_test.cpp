@@ -1,3 +1,5 @@
+#include "interop/onnx_cases.h"
+
 #include <weft/interop/onnx.h>
 #include <weft/runtime/error.h>
 
@@ -9,32 +11,10 @@
 
 #include "support/engines.h"
 
-// The ONNX project's published cases, read where they are installed.
-
 namespace weft::testing {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<Buffer> tensors_in(const fs::path& folder, const std::string& prefix) {
-  std::vector<Buffer> tensors;
-  const auto next = [&] { return folder / "test_data_set_0" / (prefix + std::to_string(tensors.size()) + ".pb"); };
-  while (fs::exists(next())) tensors.push_back(read_tensor_proto(next()));
-  // ONNX 1.12 saved its bfloat16 data as uint16.
-  for (Buffer& tensor : tensors) {
-    if (tensor.type() != u16 || folder.string().find("BFLOAT16") == std::string::npos) continue;
-    tensor = Buffer::view(tensor.data(), bf16, tensor.shape()).copy();
-  }
-  return tensors;
-}
-
-std::set<fs::path> cases_in(const fs::path& folder) {
-  std::set<fs::path> cases;
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    if (fs::exists(entry.path() / "model.onnx")) cases.insert(entry.path());
-  }
-  return cases;
-}
 
 void check_case(Engine engine, const fs::path& folder) {
   std::vector<Buffer> buffers = tensors_in(folder, "input_");
