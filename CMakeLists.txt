@@ -21,6 +21,8 @@ target_compile_features(weft PUBLIC cxx_std_20)
 target_include_directories(weft PUBLIC $<BUILD_INTERFACE:${WEFT_INCLUDE_DIR}>)
 # Calls within the library bind directly, as they would in a static one.
 target_link_options(weft PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
+# The kernel cache tells one build from another by this.
+target_link_options(weft PRIVATE LINKER:--build-id=sha1)
 set_target_properties(weft PROPERTIES
   LINKER_LANGUAGE CXX
   VERSION ${PROJECT_VERSION}

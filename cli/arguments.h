@@ -24,6 +24,7 @@ struct Arguments {
   bool inexact = true;
   bool perf_map = false;
   std::string log;
+  std::string cache;
 
   std::string output;
   std::string engine = "jit";

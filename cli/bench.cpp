@@ -21,6 +21,7 @@ struct Result {
   std::string op;
   double flops = 0;
   double compile_seconds = 0;
+  bool is_from_cache = false;
   double bind_seconds = 0;
   double seconds = 0;
   double unscheduled_seconds = 0;
@@ -47,17 +48,22 @@ std::vector<Timing> median_profile(const Call& call, const std::vector<Buffer>& 
 
 Result measure(const Entry& entry, const Arguments& arguments) {
   const Stopwatch compiling;
-  const Case chosen = entry.build();
-  const Kernel kernel = compile_to_run(choose_schedule(chosen, arguments), chosen, arguments);
-  Result result{.op = chosen.op, .flops = chosen.flops, .compile_seconds = compiling.seconds()};
+  Case chosen = entry.build();
+  const Kernel kernel = compile_to_run(chosen, arguments);
+  Result result{.op = chosen.op,
+                .flops = chosen.flops,
+                .compile_seconds = compiling.seconds(),
+                .is_from_cache = kernel.is_from_cache()};
 
-  const std::vector<Buffer> buffers = input_buffers(chosen, arguments);
+  std::vector<Buffer> buffers = input_buffers(chosen, arguments);
+  chosen.parameter_values.clear();
+  const std::vector<Buffer> for_unscheduled = arguments.speedup ? buffers : std::vector<Buffer>();
+  const bool verifies = !chosen.by_layer || chosen.flops <= most_flops_to_verify || arguments.verify;
   const Stopwatch binding;
-  const Call call = bind_parameters(kernel, buffers);
+  const Call call = bind_parameters(kernel, std::move(buffers), {.keep_parameters = verifies});
   result.bind_seconds = binding.seconds();
 
-  if (!chosen.by_layer || chosen.flops <= most_flops_to_verify || arguments.verify)
-    result.verdict = verify(call.kernel, call.inputs);
+  if (verifies) result.verdict = verify(call.kernel, call.inputs);
   const Verdict& verdict = result.verdict;
   if (verdict.outcome() == Verdict::Outcome::wrong)
     fail("wrong in {} of {} elements checked: {}", verdict.mismatches, verdict.checked, verdict.first_mismatch);
@@ -77,7 +83,7 @@ Result measure(const Entry& entry, const Arguments& arguments) {
   }
   if (arguments.speedup) {
     result.unscheduled_seconds =
-        time(bind_parameters(compile_to_run(Schedule(chosen.outputs), chosen, arguments), buffers));
+        time(bind_parameters(compile_to_run(Schedule(chosen.outputs), chosen, arguments), for_unscheduled));
   }
   return result;
 }
@@ -102,6 +108,7 @@ Json to_json(const std::string& name, const Result& result, const Arguments& arg
                  {"verified", result.verdict.ok},
                  {"checked", result.verdict.checked},
                  {"elements", result.verdict.elements}};
+  if (!arguments.cache.empty()) object["cached"] = result.is_from_cache;
   if (!result.verdict.ok) object["not_checked"] = result.verdict.first_mismatch;
   if (arguments.speedup) object["speedup"] = rounded(result.unscheduled_seconds / result.seconds);
   for (const LayerTime& layer : result.layers) {

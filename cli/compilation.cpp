@@ -5,6 +5,16 @@
 #include <weft/tuner/tune.h>
 
 namespace weft::cli {
+namespace {
+
+CompileOptions options_to_run(const Arguments& arguments) {
+  return {.target = runnable_target(arguments),
+          .perf_map = arguments.perf_map,
+          .cache = arguments.cache,
+          .warn = print_warning};
+}
+
+}  // namespace
 
 Target target_of(const Arguments& arguments) {
   Target target = target_named(arguments.target);
@@ -30,15 +40,20 @@ Schedule choose_schedule(const Workload& workload, const Arguments& arguments) {
 }
 
 Kernel compile_to_run(const Schedule& schedule, const Workload& workload, const Arguments& arguments) {
-  return compile(schedule, workload.inputs, {.target = runnable_target(arguments), .perf_map = arguments.perf_map});
+  return compile(schedule, workload.inputs, options_to_run(arguments));
 }
 
-Call bind_parameters(const Kernel& kernel, const std::vector<Buffer>& buffers) {
+Kernel compile_to_run(const Workload& workload, const Arguments& arguments) {
+  if (!arguments.log.empty()) return compile_to_run(choose_schedule(workload, arguments), workload, arguments);
+  return auto_compile(workload.outputs, workload.inputs, options_to_run(arguments), arguments.inexact);
+}
+
+Call bind_parameters(const Kernel& kernel, std::vector<Buffer> buffers, const BindOptions& options) {
   std::vector<Buffer> parameters, others;
   for (size_t i = 0; i < buffers.size(); ++i) {
-    (kernel.inputs()[i]->kind == Definition::Kind::parameter ? parameters : others).push_back(buffers[i]);
+    (kernel.inputs()[i]->kind == Definition::Kind::parameter ? parameters : others).push_back(std::move(buffers[i]));
   }
-  return {kernel.bind(parameters), others};
+  return {kernel.bind(std::move(parameters), options), others};
 }
 
 }  // namespace weft::cli

@@ -17,8 +17,11 @@ Target runnable_target(const Arguments& arguments);
 /// The schedule that the command line asks for.
 Schedule choose_schedule(const Workload& workload, const Arguments& arguments);
 
-/// Compiles for `--target`, which this machine must be able to run.
+/// Compiles for `--target`, which this machine must be able to run, or takes the kernel from `--cache`.
 Kernel compile_to_run(const Schedule& schedule, const Workload& workload, const Arguments& arguments);
+
+/// The same with the schedule that the command line asks for.
+Kernel compile_to_run(const Workload& workload, const Arguments& arguments);
 
 /// A kernel with its parameters bound, and the buffers that are left to pass to it.
 struct Call {
@@ -27,6 +30,6 @@ struct Call {
 };
 
 /// `buffers` has one for each input of `kernel`.
-Call bind_parameters(const Kernel& kernel, const std::vector<Buffer>& buffers);
+Call bind_parameters(const Kernel& kernel, std::vector<Buffer> buffers, const BindOptions& options = {});
 
 }  // namespace weft::cli

@@ -97,6 +97,12 @@ void add_seconds(CLI::App& command, const std::string& name, double& value, cons
   command.add_option(name, value, description)->check(in_range)->option_text("N");
 }
 
+void add_cache(CLI::App& command, Arguments& arguments) {
+  command.add_option("--cache", arguments.cache, "Keep compiled kernels in this folder, which must be trusted")
+      ->check([](const std::string& text) { return text.empty() ? "it needs the name of a folder" : ""; })
+      ->option_text("DIR");
+}
+
 void add_run(CLI::App& app, Arguments& arguments) {
   CLI::App& command = add_command(app, "run", "Compute one case and save its outputs", run, arguments);
   command.preparse_callback([&](size_t) { arguments.inexact = false; });
@@ -104,6 +110,7 @@ void add_run(CLI::App& app, Arguments& arguments) {
   command.add_option("--output-dir", arguments.output, "Where to write output_0.npy, ...")->required();
   command.add_option("--engine", arguments.engine, "What computes it (default: jit)")
       ->check(CLI::IsMember({"jit", "interpreter"}));
+  add_cache(command, arguments);
 }
 
 void add_bench(CLI::App& app, Arguments& arguments) {
@@ -114,6 +121,7 @@ void add_bench(CLI::App& app, Arguments& arguments) {
   command.add_flag("--verify", arguments.verify, "Check even a large model, and fail unless a case is confirmed");
   command.add_flag("--profile", arguments.profile, "Also time each root stage and each compiler pass");
   command.add_flag("--perf-map", arguments.perf_map, "Name the kernels for perf, in /tmp/perf-PID.map");
+  add_cache(command, arguments);
 }
 
 void add_show(CLI::App& app, Arguments& arguments) {

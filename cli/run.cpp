@@ -12,10 +12,11 @@
 namespace weft::cli {
 namespace {
 
-std::vector<Buffer> compute_outputs(const Case& chosen, const Arguments& arguments) {
-  const std::vector<Buffer> buffers = input_buffers(chosen, arguments);
+std::vector<Buffer> compute_outputs(Case chosen, const Arguments& arguments) {
+  std::vector<Buffer> buffers = input_buffers(chosen, arguments);
   if (arguments.engine == "interpreter") return interpret(chosen.outputs, chosen.inputs, buffers);
-  const Call call = bind_parameters(compile_to_run(choose_schedule(chosen, arguments), chosen, arguments), buffers);
+  chosen.parameter_values.clear();
+  const Call call = bind_parameters(compile_to_run(chosen, arguments), std::move(buffers), {.keep_parameters = false});
   return call.kernel.run(call.inputs);
 }
 

@@ -3,15 +3,14 @@
 #include <weft/runtime/fail.h>
 #include <weft/runtime/limits.h>
 #include <weft/runtime/memory.h>
-#include <weft/runtime/stopwatch.h>
 
 #include <algorithm>
 
 namespace weft {
 namespace {
 
-void check_shapes(const Program& program, const Sizes& sizes) {
-  for (const auto& [name, shape] : program.variable_shapes) {
+void check_shapes(const Image& image, const Sizes& sizes) {
+  for (const auto& [name, shape] : image.variable_shapes) {
     double elements = 1;
     for (const Expr& extent : shape) {
       if (sizes.evaluate(extent) < 0)
@@ -26,12 +25,6 @@ void check_shapes(const Program& program, const Sizes& sizes) {
 
 }  // namespace
 
-void write_perf_map(const LoadedCode& code, const std::vector<std::string>& objects, const Program& program) {
-  std::vector<std::string> names;
-  for (const Function& function : program.functions) names.push_back(function.name);
-  code.write_perf_map(objects, names);
-}
-
 void check_pool(const ThreadPool& pool) {
   if (pool.parallel_for == nullptr || pool.workers < 1)
     fail<CallError>("a thread pool needs a parallel_for function and at least one worker");
@@ -45,24 +38,24 @@ void GrowingMemory::reserve(int64_t bytes) {
   memory_bytes = bytes;
 }
 
-Executable::Executable(Program program, const std::vector<std::string>& objects)
-    : program_(std::move(program)), code_(objects, program_.functions.size()) {
-  for (Function& function : program_.functions) function = {function.name, {}, {}, {}, function.operations};
+Executable::Executable(Image image, bool perf_map) : image_(std::move(image)), code_(image_.code, perf_map) {
+  image_.code = {};
   lay_out({}, true, bind_layout_);
 }
 
 void Executable::lay_out(const Sizes& sizes, bool at_bind, MemoryLayout& layout) const {
   layout.is_valid = false;
-  if (!at_bind) check_shapes(program_, sizes);
-  layout.shared_bytes = sizes.evaluate(at_bind ? program_.bind_scratch_bytes : program_.scratch_bytes);
-  layout.worker_bytes = sizes.evaluate(at_bind ? program_.bind_worker_bytes : program_.worker_bytes);
+  if (!at_bind) check_shapes(image_, sizes);
+  const Image::Phase& phase = at_bind ? image_.bind : image_.run;
+  layout.shared_bytes = sizes.evaluate(phase.scratch_bytes);
+  layout.worker_bytes = sizes.evaluate(phase.worker_bytes);
   layout.size_values.clear();
-  layout.offsets.resize(program_.slots.size());
-  for (const Expr& size : program_.sizes) layout.size_values.push_back(at_bind ? 0 : sizes.evaluate(size));
-  for (const Call& call : program_.calls) {
+  layout.offsets.resize(image_.slots.size());
+  for (const Expr& size : image_.sizes) layout.size_values.push_back(at_bind ? 0 : sizes.evaluate(size));
+  for (const Image::Call& call : phase.calls) {
     for (const int slot : call.slots) {
-      const Expr& offset = program_.slots[slot].offset;
-      if (call.at_bind == at_bind && offset.defined()) layout.offsets[slot] = sizes.evaluate(offset);
+      const Expr& offset = image_.slots[slot].offset;
+      if (offset.defined()) layout.offsets[slot] = sizes.evaluate(offset);
     }
   }
   layout.is_valid = true;
@@ -72,7 +65,7 @@ const MemoryLayout& Executable::layout_for(Workspace& workspace, bool at_bind) c
   if (at_bind) return bind_layout_;
   const auto value_of = [&](const Expr& size) { return workspace.sizes.evaluate(size); };
   MemoryLayout& layout = workspace.layout;
-  if (!layout.is_valid || !std::ranges::equal(program_.sizes, layout.size_values, {}, value_of))
+  if (!layout.is_valid || !std::ranges::equal(image_.sizes, layout.size_values, {}, value_of))
     lay_out(workspace.sizes, false, layout);
   return layout;
 }
@@ -84,7 +77,7 @@ int64_t Executable::scratch_bytes(const Sizes& sizes, bool at_bind, int workers)
 }
 
 void Executable::execute(bool at_bind, Workspace& workspace, void* packed, const ThreadPool& pool,
-                         std::vector<Timing>* timings) const {
+                         const Progress& progress) const {
   check_pool(pool);
   const MemoryLayout& layout = layout_for(workspace, at_bind);
   const PitchedCode* pitched = at_bind ? nullptr : workspace.pitched;
@@ -96,26 +89,20 @@ void Executable::execute(bool at_bind, Workspace& workspace, void* packed, const
   char* scratch = static_cast<char*>(workspace.memory.get());
   CallContext context{&pool, scratch + layout.shared_bytes, worker_bytes, nullptr, 0};
   const auto address_of = [&](int index) -> void* {
-    const Slot& slot = program_.slots[index];
-    if (slot.storage->table) return slot.storage->table->data();
-    if (slot.storage->scope == Storage::Scope::argument) return workspace.slots[index];
-    return (slot.storage->scope == Storage::Scope::packed ? static_cast<char*>(packed) : scratch) +
-           layout.offsets[index];
+    const Image::Slot& slot = image_.slots[index];
+    if (slot.table) return slot.table->data();
+    if (slot.scope == Storage::Scope::argument) return workspace.slots[index];
+    return (slot.scope == Storage::Scope::packed ? static_cast<char*>(packed) : scratch) + layout.offsets[index];
   };
-  for (const Call& call : program_.calls) {
-    if (call.at_bind != at_bind) continue;
+  const std::vector<Image::Call>& calls = (at_bind ? image_.bind : image_.run).calls;
+  for (size_t i = 0; i < calls.size(); ++i) {
     workspace.parameters.clear();
-    for (const int slot : call.slots) workspace.parameters.push_back(address_of(slot));
-    const int other = pitched != nullptr ? pitched->calls.replacements[&call - program_.calls.data()] : -1;
-    const NativeFunction function = other >= 0 ? pitched->code.function(other) : code_.function(call.function);
-    if (timings == nullptr) {
-      function(workspace.parameters.data(), sizes, &context);
-    } else {
-      const Stopwatch stopwatch;
-      function(workspace.parameters.data(), sizes, &context);
-      timings->push_back({call.name, stopwatch.seconds()});
-    }
+    for (const int slot : calls[i].slots) workspace.parameters.push_back(address_of(slot));
+    const int other = pitched != nullptr ? pitched->calls.replacements[image_.bind.calls.size() + i] : -1;
+    const NativeFunction function = other >= 0 ? pitched->code.function(other) : code_.function(calls[i].function);
+    function(workspace.parameters.data(), sizes, &context);
     if (context.failure != nullptr) fail<CallError>("{} {}", context.failure, context.failure_index);
+    if (progress) progress(i);
   }
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <weft/compiler/kernel.h>
+#include <weft/compiler/image.h>
 #include <weft/compiler/llvm/jit.h>
 #include <weft/compiler/pitched_calls.h>
 #include <weft/ir/signature.h>
 #include <weft/runtime/strides.h>
 
+#include <functional>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
@@ -63,21 +63,23 @@ struct Workspace : GrowingMemory {
   std::vector<int64_t> pitched_sizes;    ///< the values of its size variables, the strides among them
 };
 
-/// A program's calls and memory plan, with its code loaded.
+/// An image with its code loaded. Many threads may use it at once, each with a workspace of its own.
 class Executable {
  public:
-  /// The functions' bodies are not needed, and may have been dropped.
-  Executable(Program program, const std::vector<std::string>& objects);
+  /// Is told the number of each of a phase's calls, once that has returned.
+  using Progress = std::function<void(size_t call)>;
 
-  const Program& program() const { return program_; }
-  const LoadedCode& code() const { return code_; }
+  explicit Executable(Image image, bool perf_map = false);
+
+  /// Without its machine code.
+  const Image& image() const { return image_; }
 
   /// Temporary memory for these sizes. Sizes that no stage could have are a `CallError`.
   int64_t scratch_bytes(const Sizes& sizes, bool at_bind, int workers) const;
 
   /// Makes the calls that bind, which fill `packed`, or those that run.
   void execute(bool at_bind, Workspace& workspace, void* packed, const ThreadPool& pool,
-               std::vector<Timing>* timings = nullptr) const;
+               const Progress& progress = {}) const;
 
  private:
   void lay_out(const Sizes& sizes, bool at_bind, MemoryLayout& layout) const;
@@ -85,13 +87,10 @@ class Executable {
   /// Laying out a large program takes longer than a small call, so it is done only when the sizes change.
   const MemoryLayout& layout_for(Workspace& workspace, bool at_bind) const;
 
-  Program program_;
+  Image image_;
   MemoryLayout bind_layout_;
   LoadedCode code_;
 };
-
-/// Names the program's functions for `perf`.
-void write_perf_map(const LoadedCode& code, const std::vector<std::string>& objects, const Program& program);
 
 /// An error unless the pool can run tasks.
 void check_pool(const ThreadPool& pool);

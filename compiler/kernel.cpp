@@ -1,14 +1,13 @@
+#include <weft/compiler/build_image.h>
 #include <weft/compiler/executable.h>
 #include <weft/compiler/laps.h>
-#include <weft/compiler/llvm/codegen.h>
-#include <weft/compiler/llvm/targets.h>
 #include <weft/compiler/overlaps.h>
-#include <weft/compiler/passes.h>
 #include <weft/compiler/verify/verify.h>
 #include <weft/compiler/views.h>
 #include <weft/runtime/fail.h>
 #include <weft/runtime/float_mode.h>
 #include <weft/runtime/memory.h>
+#include <weft/schedules/auto_schedule.h>
 
 #include <fmt/format.h>
 
@@ -20,6 +19,10 @@ namespace weft {
 namespace {
 
 bool is_parameter(const Tensor& tensor) { return tensor->kind == Definition::Kind::parameter; }
+
+bool is_fixed(const Tensor& tensor) {
+  return std::ranges::all_of(tensor.shape(), [](const Expr& extent) { return extent.as_integer().has_value(); });
+}
 
 void check_alignment(const Tensor& tensor, const Buffer& buffer) {
   if (buffer.size() > 0 && reinterpret_cast<uintptr_t>(buffer.data()) % byte_size(buffer.type()) != 0) {
@@ -45,7 +48,7 @@ struct Kernel::Code {
       held_.splice(held_.end(), code.idle, code.idle.begin());
       room().sizes.clear();
       room().passed.clear();
-      room().slots.resize(code.executable.program().slots.size());
+      room().slots.resize(code.executable.image().slots.size());
     }
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
@@ -66,6 +69,11 @@ struct Kernel::Code {
     std::vector<Tensor> tensors;
     std::vector<int> slots;
 
+    void add(const Tensor& tensor, int slot) {
+      tensors.push_back(tensor);
+      slots.push_back(slot);
+    }
+
     void pass(std::span<const Buffer> buffers, std::string_view role, Workspace& workspace) const {
       workspace.sizes.match(tensors, buffers, role);
       for (size_t i = 0; i < buffers.size(); ++i) {
@@ -76,61 +84,113 @@ struct Kernel::Code {
     }
   };
 
-  Code(const Schedule& schedule, const CompileOptions& options, Program program,
-       const std::vector<std::string>& objects)
-      : schedule(schedule),
-        executable(std::move(program), objects),
-        overlaps(this->schedule.graph(), executable.program()),
-        views(this->schedule.graph(), executable.program(), options) {}
+  Code(const Order& order, BuiltImage built, const CompileOptions& options)
+      : executable(std::move(built.image), options.perf_map),
+        origin(executable.image(), std::move(built.schedule)),
+        overlaps(origin),
+        views(origin, options.target, options.perf_map),
+        compile_times(std::move(built.timings)),
+        is_from_cache(built.is_from_cache) {
+    auto slot = executable.image().arguments.begin();
+    for (const Tensor& input : order.inputs) {
+      inputs.add(input, *slot);
+      (is_parameter(input) ? parameters : placeholders).add(input, *slot++);
+    }
+    for (const Tensor& output : order.outputs) outputs.add(output, *slot++);
+  }
 
-  int64_t packed_bytes() const { return *executable.program().packed_bytes.as_integer(); }
+  static Kernel kernel_for(const Order& order, const CompileOptions& options) {
+    const StandardFloats floats;
+    BuiltImage built = build_image(order, options);
+    const Stopwatch linking;
+    const auto code = std::make_shared<Code>(order, std::move(built), options);
+    code->compile_times.push_back({"llvm.link", linking.seconds()});
+    Kernel kernel;
+    kernel.code_ = code;
+    return code->parameters.tensors.empty() ? kernel.bind({}) : kernel;
+  }
 
-  Schedule schedule;
+  void execute(bool at_bind, Workspace& workspace, void* packed, const ThreadPool& pool,
+               std::vector<Timing>* timings) const {
+    if (timings == nullptr) return executable.execute(at_bind, workspace, packed, pool);
+    const Image::Phase& phase = at_bind ? executable.image().bind : executable.image().run;
+    timings->reserve(timings->size() + phase.calls.size());
+    Laps laps(*timings);
+    executable.execute(at_bind, workspace, packed, pool, [&](size_t call) { laps.finish(phase.calls[call].name); });
+  }
+
+  /// A parameter's size variables may be those of other inputs, and are then checked by each call.
+  void pass_fixed_parameters(const std::vector<Buffer>& buffers, Workspace& workspace) const {
+    if (buffers.size() != parameters.tensors.size()) workspace.sizes.match(parameters.tensors, buffers, "parameter");
+    Arguments fixed;
+    std::vector<Buffer> values;
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      if (!is_fixed(parameters.tensors[i])) continue;
+      fixed.add(parameters.tensors[i], parameters.slots[i]);
+      values.push_back(buffers[i]);
+    }
+    fixed.pass(values, "parameter", workspace);
+    workspace.passed.clear();
+  }
+
   Executable executable;
+  Origin origin;
   Overlaps overlaps;
   Views views;
   Arguments inputs, parameters, placeholders, outputs;
-  verification::Liberties liberties;
   std::vector<Timing> compile_times;
+  bool is_from_cache;
 
   mutable std::mutex mutex;
   mutable std::list<Room> idle;
 };
 
 struct Kernel::Binding {
-  std::vector<Buffer> parameters;
+  Code::Arguments kept;  ///< the parameters that have not been let go
+  std::vector<Buffer> buffers;
   std::shared_ptr<void> packed;
 };
 
 const std::vector<Tensor>& Kernel::inputs() const { return (binding_ ? code_->placeholders : code_->inputs).tensors; }
 const std::vector<Tensor>& Kernel::outputs() const { return code_->outputs.tensors; }
-int64_t Kernel::packed_bytes() const { return code_->packed_bytes(); }
+int64_t Kernel::packed_bytes() const { return code_->executable.image().packed_bytes; }
 const std::vector<Timing>& Kernel::compile_times() const { return code_->compile_times; }
+bool Kernel::is_from_cache() const { return code_->is_from_cache; }
 
 Kernel Kernel::bind(const std::vector<Buffer>& parameters) const try {
-  std::vector<Buffer> dense;
-  for (const Buffer& parameter : parameters) dense.push_back(parameter.is_dense() ? parameter : parameter.copy());
-  Workspace workspace;
-  workspace.slots.resize(code_->executable.program().slots.size());
-  // A parameter's size variables may be those of other inputs, and are then checked by each call.
-  const auto is_fixed = [](const Tensor& tensor) {
-    return std::ranges::all_of(tensor.shape(), [](const Expr& e) { return e.as_integer().has_value(); });
-  };
-  Code::Arguments fixed;
-  std::vector<Buffer> values;
-  const Code::Arguments& all = code_->parameters;
-  if (parameters.size() != all.tensors.size()) workspace.sizes.match(all.tensors, parameters, "parameter");
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    if (!is_fixed(all.tensors[i])) continue;
-    fixed.tensors.push_back(all.tensors[i]);
-    fixed.slots.push_back(all.slots[i]);
-    values.push_back(dense[i]);
+  return bind(parameters, {});
+} catch (const std::bad_alloc&) {
+  fail_out_of_memory();
+}
+
+Kernel Kernel::bind(std::vector<Buffer> parameters, const BindOptions& options) const try {
+  for (Buffer& parameter : parameters) {
+    if (!parameter.is_dense()) parameter = parameter.copy();
   }
-  fixed.pass(values, "parameter", workspace);
+  const Image& image = code_->executable.image();
+  Workspace workspace;
+  workspace.slots.resize(image.slots.size());
+  code_->pass_fixed_parameters(parameters, workspace);
+
+  Binding binding{.packed = allocate(packed_bytes())};
+  const std::vector<int> last_at_bind = image.last_uses(image.bind), last_at_run = image.last_uses(image.run);
+  std::vector<std::vector<Buffer>> held_until(image.bind.calls.size());  // by call
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Tensor& tensor = code_->parameters.tensors[i];
+    const int slot = code_->parameters.slots[i];
+    if (options.keep_parameters || !is_fixed(tensor) || (slot >= 0 && last_at_run[slot] >= 0)) {
+      binding.kept.add(tensor, slot);
+      binding.buffers.push_back(parameters[i]);
+    } else if (slot >= 0 && last_at_bind[slot] >= 0) {
+      held_until[last_at_bind[slot]].push_back(parameters[i]);
+    }
+  }
+  parameters.clear();
+  code_->executable.execute(true, workspace, binding.packed.get(), default_pool(),
+                            [&](size_t call) { held_until[call].clear(); });
 
   Kernel bound = *this;
-  bound.binding_ = std::make_shared<const Binding>(Binding{std::move(dense), allocate(packed_bytes())});
-  code_->executable.execute(true, workspace, bound.binding_->packed.get(), default_pool());
+  bound.binding_ = std::make_shared<const Binding>(std::move(binding));
   return bound;
 } catch (const std::bad_alloc&) {
   fail_out_of_memory();
@@ -138,9 +198,9 @@ Kernel Kernel::bind(const std::vector<Buffer>& parameters) const try {
 
 void Kernel::pass_inputs(const std::vector<Buffer>& inputs, Workspace& workspace) const {
   if (binding_) {
-    workspace.sizes.learn(code_->parameters.tensors, binding_->parameters);
+    workspace.sizes.learn(binding_->kept.tensors, binding_->buffers);
     code_->placeholders.pass(inputs, "input", workspace);
-    code_->parameters.pass(binding_->parameters, "parameter", workspace);
+    binding_->kept.pass(binding_->buffers, "parameter", workspace);
   } else {
     code_->inputs.pass(inputs, "input", workspace);
   }
@@ -159,9 +219,9 @@ void Kernel::call(const std::vector<Buffer>& inputs, const std::vector<Buffer>& 
   code_->views.prepare(room, pool);
   if (!binding_) {
     if (!room.packed) room.packed = allocate(packed_bytes());
-    code_->executable.execute(true, room, room.packed.get(), pool, timings);
+    code_->execute(true, room, room.packed.get(), pool, timings);
   }
-  code_->executable.execute(false, room, (binding_ ? binding_->packed : room.packed).get(), pool, timings);
+  code_->execute(false, room, (binding_ ? binding_->packed : room.packed).get(), pool, timings);
   Views::finish(room, pool);
 } catch (const std::bad_alloc&) {
   fail_out_of_memory();
@@ -197,39 +257,17 @@ int64_t Kernel::scratch_bytes(const std::vector<Buffer>& inputs) const {
 }
 
 Kernel compile(const Schedule& schedule, const std::vector<Tensor>& inputs, const CompileOptions& options) try {
-  const StandardFloats floats;
-  check_signature(schedule.outputs(), inputs);
-  if (options.target.cpu != "native") {
-    if (const auto missing = features_missing_on_host(options.target); !missing.empty()) {
-      fail("this machine cannot run code for '{}': it lacks {}", options.target.cpu, fmt::join(missing, ", "));
-    }
-  }
-  std::vector<Timing> timings;
-  Program program = lower_program(schedule, options.target, timings);
-  const std::vector<std::string> objects = generate_objects(program, options.target, timings);
-  Laps laps(timings);
-  const auto code = std::make_shared<Kernel::Code>(schedule, options, std::move(program), objects);
-  laps.finish("llvm.link");
-  code->compile_times = std::move(timings);
-  code->liberties = verification::liberties_of(schedule);
+  return Kernel::Code::kernel_for(
+      {schedule.outputs(), inputs, [&] { return schedule; }, [&] { return schedule.to_json(); }}, options);
+} catch (const std::bad_alloc&) {
+  fail_out_of_memory();
+}
 
-  const Program& loaded = code->executable.program();
-  std::unordered_map<const Definition*, int> slots;
-  code->outputs = {schedule.outputs(), std::vector<int>(schedule.outputs().size())};
-  for (int index = 0; index < std::ssize(loaded.slots); ++index) {
-    slots.emplace(loaded.slots[index].input.operator->(), index);
-    if (loaded.slots[index].output >= 0) code->outputs.slots[loaded.slots[index].output] = index;
-  }
-  for (const Tensor& input : inputs) {
-    for (auto* arguments : {&code->inputs, is_parameter(input) ? &code->parameters : &code->placeholders}) {
-      arguments->tensors.push_back(input);
-      arguments->slots.push_back(slots.try_emplace(input.operator->(), -1).first->second);
-    }
-  }
-  if (options.perf_map) write_perf_map(code->executable.code(), objects, loaded);
-  Kernel kernel;
-  kernel.code_ = code;
-  return code->parameters.tensors.empty() ? kernel.bind({}) : kernel;
+Kernel auto_compile(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
+                    const CompileOptions& options, bool inexact) try {
+  const auto schedule = [&] { return auto_schedule(outputs, {options.target, inexact}); };
+  const auto steps = [&] { return inexact ? "automatic" : "automatic and exact"; };
+  return Kernel::Code::kernel_for({outputs, inputs, schedule, steps}, options);
 } catch (const std::bad_alloc&) {
   fail_out_of_memory();
 }
@@ -244,12 +282,16 @@ Verdict verify(const Kernel& kernel, const std::vector<Buffer>& inputs, const Ve
     if (room.memory) std::memset(room.memory.get(), 0xff, room.memory_bytes);
   }
   verification::Computation computation{kernel.outputs(), kernel.inputs(), inputs};
-  for (size_t i = 0; kernel.binding_ && i < kernel.binding_->parameters.size(); ++i) {
-    computation.inputs.push_back(kernel.code_->parameters.tensors[i]);
-    computation.buffers.push_back(kernel.binding_->parameters[i]);
+  if (const auto& binding = kernel.binding_) {
+    if (binding->buffers.size() < kernel.code_->parameters.tensors.size())
+      return {.ok = false,
+              .first_mismatch = "the kernel has let go of parameters: bind it with `keep_parameters` to verify it"};
+    std::ranges::copy(binding->kept.tensors, std::back_inserter(computation.inputs));
+    std::ranges::copy(binding->buffers, std::back_inserter(computation.buffers));
   }
   const auto run = [&](const std::vector<Buffer>& outputs) { kernel.run(inputs, outputs); };
-  return verification::verify_run(computation, run, options, kernel.code_->liberties);
+  return verification::verify_run(computation, run, options,
+                                  verification::liberties_of(kernel.code_->origin.schedule()));
 }
 
 }  // namespace weft

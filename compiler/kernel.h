@@ -6,6 +6,8 @@
 #include <weft/runtime/threads.h>
 #include <weft/schedules/schedule.h>
 
+#include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -26,6 +28,19 @@ bool host_can_run(const Target& target);
 struct CompileOptions {
   Target target = Target::host();  ///< whatever the schedule was made for: that is `schedule.target()`
   bool perf_map = false;           ///< name the kernel's functions for `perf`, in /tmp/perf-PID.map
+
+  /// A folder that keeps kernels from one process to the next. It is made if need be. Its files are run as code, so
+  /// only those whom the program trusts may be able to write there.
+  std::filesystem::path cache = {};
+
+  /// Is told when a kernel could not be stored in the cache, which is no error.
+  std::function<void(const std::string& message)> warn = {};
+};
+
+struct BindOptions {
+  /// If false, the kernel keeps only the buffers that calls read, and lets go of each other one as soon as it has been
+  /// packed. That frees it if the caller has no handle left. `verify` cannot check a kernel that has let one go.
+  bool keep_parameters = true;
 };
 
 struct Timing {
@@ -43,6 +58,7 @@ class Kernel {
   /// A kernel with the same code whose parameters, in the order given to `compile`, have these values. Stages that
   /// depend on them alone run now. Dense buffers are kept, not copied: after changing one, bind again.
   [[nodiscard]] Kernel bind(const std::vector<Buffer>& parameters) const;
+  [[nodiscard]] Kernel bind(std::vector<Buffer> parameters, const BindOptions& options) const;
 
   /// Checks the buffers and computes the outputs. Inputs may have any strides. The first call with rows that have a
   /// pitch, as those of a crop do, compiles code that serves every pitch.
@@ -63,13 +79,17 @@ class Kernel {
   /// Memory that `bind` fills.
   int64_t packed_bytes() const;
 
-  /// What each lowering pass and each phase of LLVM took, the latter summed over threads.
+  /// What each lowering pass, each phase of LLVM and each use of the cache took. LLVM's are summed over threads.
   const std::vector<Timing>& compile_times() const;
+
+  /// Whether its code was found in `CompileOptions::cache`.
+  bool is_from_cache() const;
 
  private:
   struct Code;
   struct Binding;
   friend Kernel compile(const Schedule&, const std::vector<Tensor>&, const CompileOptions&);
+  friend Kernel auto_compile(const std::vector<Tensor>&, const std::vector<Tensor>&, const CompileOptions&, bool);
   friend Verdict verify(const Kernel&, const std::vector<Buffer>&, const VerifyOptions&);
 
   Kernel() = default;
@@ -83,6 +103,10 @@ class Kernel {
 
 /// `inputs` are the placeholders and parameters, in the order in which calls pass them.
 Kernel compile(const Schedule& schedule, const std::vector<Tensor>& inputs, const CompileOptions& options = {});
+
+/// `auto_schedule` for the options' target, and then `compile`. A kernel that the cache holds needs neither.
+Kernel auto_compile(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
+                    const CompileOptions& options = {}, bool inexact = true);
 
 /// Runs the kernel on poisoned memory, and says whether its results are right, wrong, or beyond checking.
 Verdict verify(const Kernel& kernel, const std::vector<Buffer>& inputs, const VerifyOptions& options = {});

@@ -16,9 +16,6 @@ void check_distinct(const Passed& output) {
 
 }  // namespace
 
-Overlaps::Overlaps(const Graph& graph, const Program& program)
-    : graph_(&graph), program_(&program), calls_(deciding_calls(program)) {}
-
 void Overlaps::check(std::span<const Passed> buffers) const {
   for (size_t i = 0; i < buffers.size(); ++i) {
     if (!buffers[i].is_output) continue;
@@ -50,7 +47,11 @@ void Overlaps::check_pair(const Passed& output, const Passed& other) const {
 const std::string& Overlaps::obstacle(int input, int output) const {
   const std::scoped_lock lock(mutex_);
   const std::pair key(input, output);
-  if (!obstacles_.contains(key)) obstacles_.emplace(key, obstacle_to_update(*graph_, *program_, calls_, input, output));
+  if (!obstacles_.contains(key)) {
+    const Program& program = origin_->program();
+    obstacles_.emplace(
+        key, obstacle_to_update(origin_->schedule().graph(), program, deciding_calls(program), input, output));
+  }
   return obstacles_.at(key);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <weft/compiler/executable.h>
+#include <weft/compiler/origin.h>
 
 #include <map>
 #include <mutex>
@@ -12,8 +13,8 @@ namespace weft {
 /// Which of a call's buffers may share memory. Many threads may use it at once.
 class Overlaps {
  public:
-  /// Both must outlive it.
-  Overlaps(const Graph& graph, const Program& program);
+  /// The origin must outlive it.
+  explicit Overlaps(const Origin& origin) : origin_(&origin) {}
 
   /// A `CallError` unless each output's elements are distinct, and either its own or those of an input that it can
   /// update in place. The outputs come last.
@@ -23,9 +24,7 @@ class Overlaps {
   void check_pair(const Passed& output, const Passed& other) const;
   const std::string& obstacle(int input, int output) const;
 
-  const Graph* graph_;
-  const Program* program_;
-  std::vector<int> calls_;
+  const Origin* origin_;
   mutable std::mutex mutex_;
   mutable std::map<std::pair<int, int>, std::string> obstacles_;
 };

@@ -60,15 +60,14 @@ const PitchedCode* Views::code_for(std::span<const Passed> buffers) const {
   lock.unlock();
 
   const StandardFloats floats;
-  std::vector<int> wanted(program_->slots.size());
+  const Program& dense = origin_->program();
+  std::vector<int> wanted(dense.slots.size());
   for (const Passed& passed : buffers) {
     if (passed.slot >= 0) wanted[passed.slot] = wanted_for(passed);
   }
-  PitchedCalls calls = lower_pitched(*graph_, *program_, wanted, Fewer::refuse, options_.target);
+  PitchedCalls calls = lower_pitched(origin_->schedule().graph(), dense, wanted, Fewer::refuse, target_);
   std::vector<Timing> timings;
-  const std::vector<std::string> objects = generate_objects(calls.program, options_.target, timings);
-  LoadedCode code(objects, calls.program.functions.size());
-  if (options_.perf_map) write_perf_map(code, objects, calls.program);
+  LoadedCode code(generate_objects(calls.program, target_, timings), perf_map_);
   calls.program.functions.clear();
 
   lock.lock();
@@ -95,7 +94,7 @@ void Views::prepare(Workspace& workspace, const ThreadPool& pool) const {
     workspace.slots[passed.slot] = passed.staged = std::exchange(next, next + bytes);
     if (!passed.is_output) copy_to_dense(*passed.buffer, passed.staged, &pool);
   }
-  if (workspace.pitched != nullptr) pass_sizes(*program_, workspace);
+  if (workspace.pitched != nullptr) pass_sizes(origin_->program(), workspace);
 }
 
 void Views::finish(const Workspace& workspace, const ThreadPool& pool) {

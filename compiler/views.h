@@ -1,6 +1,7 @@
 #pragma once
 
 #include <weft/compiler/executable.h>
+#include <weft/compiler/origin.h>
 
 #include <list>
 #include <mutex>
@@ -11,9 +12,9 @@ namespace weft {
 /// rows have a pitch, and *stages* the others: the code works on a dense copy. Many threads may use it at once.
 class Views {
  public:
-  /// The graph and the program must outlive it.
-  Views(const Graph& graph, const Program& program, CompileOptions options)
-      : graph_(&graph), program_(&program), options_(std::move(options)) {}
+  /// The origin must outlive it.
+  Views(const Origin& origin, Target target, bool perf_map)
+      : origin_(&origin), target_(std::move(target)), perf_map_(perf_map) {}
 
   /// Chooses the code for the workspace's buffers, and copies the inputs that are staged.
   void prepare(Workspace& workspace, const ThreadPool& pool) const;
@@ -30,9 +31,9 @@ class Views {
   /// Null if there is none, and no room for another.
   const PitchedCode* code_for(std::span<const Passed> buffers) const;
 
-  const Graph* graph_;
-  const Program* program_;
-  CompileOptions options_;
+  const Origin* origin_;
+  Target target_;
+  bool perf_map_;
   mutable std::mutex mutex_;
   mutable std::list<Variant> variants_;
 };

@@ -1,3 +1,4 @@
+#include <weft/compiler/llvm/codegen.h>
 #include <weft/compiler/passes.h>
 #include <weft/ir/size_variables.h>
 #include <weft/ir/traverse.h>
@@ -66,41 +67,26 @@ double Problem::operations() const {
   return total;
 }
 
-protocol::Image Problem::compile(const Schedule& schedule) const {
+Image Problem::compile(const Schedule& schedule) const {
   Program program = build_program(schedule.graph());
   const std::vector<const CodeCache::Code*> codes = cache_.compile(program, sizes_);
   plan_memory(program);  // for the slots: the functions' own memory is in their code
-  protocol::Image image;
-  for (const CodeCache::Code* code : codes) image.objects.push_back(code->object);
-  image.packed_bytes = sizes_.evaluate(program.packed_bytes);
-  image.bind.scratch_bytes = sizes_.evaluate(program.bind_scratch_bytes);
-  image.run.scratch_bytes = sizes_.evaluate(program.scratch_bytes);
-  for (const Expr& size : program.sizes) image.sizes.push_back(sizes_.evaluate(size));
-  for (const Call& call : program.calls) {
-    protocol::Image::Phase& phase = call.at_bind ? image.bind : image.run;
-    phase.calls.push_back({call.stages, call.function, call.slots});
-    phase.worker_bytes = std::max(phase.worker_bytes, codes[call.function]->worker_bytes);
+  Image image = image_of(program, inputs_);
+  for (int i = 0; i < std::ssize(codes); ++i) {
+    image.code.objects.push_back(codes[i]->object);
+    image.code.functions.push_back({program.functions[i].name, i, symbol_of(0)});
   }
-  for (const Slot& slot : program.slots) {
-    if (const auto& table = slot.storage->table) {
-      image.slots.push_back({Storage::Scope::table, std::ssize(image.tables)});
-      const std::span bytes(static_cast<const char*>(table->data()), table->bytes());
-      image.tables.emplace_back(bytes.begin(), bytes.end());
-    } else if (slot.input.defined()) {
-      const auto input = std::ranges::find(inputs_, slot.input);
-      if (input == inputs_.end()) fail("the schedule reads '{}', which is not among the inputs", slot.input.name());
-      image.slots.push_back({Storage::Scope::argument, input - inputs_.begin()});
-    } else if (slot.output >= 0) {
-      image.slots.push_back({Storage::Scope::argument, std::ssize(inputs_) + slot.output});
-    } else {
-      image.slots.push_back({slot.storage->scope, slot.offset.defined() ? sizes_.evaluate(slot.offset) : 0});
-    }
+  for (Image::Phase* phase : {&image.bind, &image.run}) {
+    int64_t bytes = 0;
+    for (const Image::Call& call : phase->calls) bytes = std::max(bytes, codes[call.function]->worker_bytes);
+    phase->worker_bytes = make_integer(i64, bytes);
   }
+  fix_sizes(image, sizes_);
   return image;
 }
 
-protocol::Image Problem::compile(const Schedule& schedule, double deadline) const {
-  protocol::Image image;
+Image Problem::compile(const Schedule& schedule, double deadline) const {
+  Image image;
   const auto work = [&](Channel& channel) {
     try {
       image = compile(schedule);
@@ -111,12 +97,12 @@ protocol::Image Problem::compile(const Schedule& schedule, double deadline) cons
     }
     channel.send(true);
     cache_.send_additions(channel);
-    protocol::send(channel, image);
+    channel.send_list(encode(image));
   };
   const auto collect = [&](Channel& channel) {
     if (!channel.receive<bool>()) fail("{}", channel.receive_list<std::string>());
     cache_.receive_additions(channel);
-    image = protocol::receive_image(channel);
+    image = decode_image(channel.receive_list<std::string>());
   };
   run_in_fork(work, collect, deadline);
   return image;

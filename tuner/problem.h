@@ -29,10 +29,11 @@ class Problem {
   /// The arithmetic on loaded values that the definition spells out.
   double operations() const;
 
-  protocol::Image compile(const Schedule& schedule) const;
+  /// For the sizes of the buffers.
+  Image compile(const Schedule& schedule) const;
 
   /// The same in a process of its own, which is ended with `DeadlinePassed` after `deadline` seconds.
-  protocol::Image compile(const Schedule& schedule, double deadline) const;
+  Image compile(const Schedule& schedule, double deadline) const;
 
  private:
   std::vector<Tensor> outputs_;

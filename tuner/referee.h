@@ -39,7 +39,7 @@ class Referee {
  private:
   struct Entry {
     Trial trial;
-    protocol::Image image;
+    Image image;
     verification::Liberties liberties;
     std::vector<std::set<std::string>> layers;  ///< of each stage of a call, in a network
   };

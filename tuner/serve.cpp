@@ -1,7 +1,6 @@
 // The worker's side: it holds the buffers, and loads, runs and times kernels as the tuner asks.
 
-#include <weft/compiler/llvm/jit.h>
-#include <weft/runtime/fail.h>
+#include <weft/compiler/executable.h>
 #include <weft/runtime/memory.h>
 #include <weft/runtime/stopwatch.h>
 #include <weft/tuner/protocol.h>
@@ -20,61 +19,37 @@
 namespace weft {
 namespace {
 
-using protocol::Image;
 using protocol::Request;
 
 /// A kernel with its parameters bound.
 class Loaded {
  public:
   Loaded(Image image, const std::vector<Buffer>& arguments)
-      : image_(std::move(image)), packed_(allocate(image_.packed_bytes)) {
-    for (const std::string& object : image_.objects) code_.emplace_back(std::vector{object}, 1);
-    for (const std::string& table : image_.tables) {
-      std::ranges::copy(table, static_cast<char*>(tables_.emplace_back(allocate(std::ssize(table))).get()));
+      : executable_(std::move(image)), packed_(allocate(executable_.image().packed_bytes)) {
+    const std::vector<int>& slots = executable_.image().arguments;
+    workspace_.slots.resize(executable_.image().slots.size());
+    for (size_t i = 0; i < slots.size(); ++i) {
+      if (slots[i] >= 0) workspace_.slots[slots[i]] = arguments[i].data();
     }
-    enter(image_.bind, arguments);
-    call(default_pool());
-    enter(image_.run, arguments);
+    Workspace binding = workspace_;
+    executable_.execute(true, binding, packed_.get(), default_pool());
   }
 
   /// Returns the time of the whole call, then of each stage.
   const std::vector<double>& call(const ThreadPool& pool) {
-    char* worker_memory = static_cast<char*>(scratch_.get()) + phase_->scratch_bytes;
-    CallContext context{&pool, worker_memory, phase_->worker_bytes, nullptr, 0};
-    const Stopwatch stopwatch;
     times_.assign(1, 0);
-    for (size_t i = 0; i < parameters_.size(); ++i) {
-      code_[phase_->calls[i].function].function(0)(parameters_[i].data(), image_.sizes.data(), &context);
-      if (context.failure != nullptr) fail<CallError>("{} {}", context.failure, context.failure_index);
+    const Stopwatch stopwatch;
+    executable_.execute(false, workspace_, packed_.get(), pool, [&](size_t) {
       const double now = stopwatch.seconds();
       times_.push_back(now - std::exchange(times_[0], now));
-    }
+    });
     return times_;
   }
 
  private:
-  /// Gives the phase its memory, and each of its calls its addresses.
-  void enter(const Image::Phase& phase, const std::vector<Buffer>& arguments) {
-    phase_ = &phase;
-    scratch_ = allocate(phase.scratch_bytes + thread_count() * phase.worker_bytes);
-    const auto address_of = [&](const Image::Slot& slot) -> void* {
-      if (slot.scope == Storage::Scope::argument) return arguments[slot.place].data();
-      if (slot.scope == Storage::Scope::table) return tables_[slot.place].get();
-      return static_cast<char*>((slot.scope == Storage::Scope::packed ? packed_ : scratch_).get()) + slot.place;
-    };
-    parameters_.clear();
-    for (const Image::Call& call : phase.calls) {
-      std::vector<void*>& addresses = parameters_.emplace_back();
-      for (const int slot : call.slots) addresses.push_back(address_of(image_.slots[slot]));
-    }
-  }
-
-  Image image_;
-  std::vector<LoadedCode> code_;
-  std::vector<std::shared_ptr<void>> tables_;
-  std::shared_ptr<void> packed_, scratch_;
-  const Image::Phase* phase_ = nullptr;
-  std::vector<std::vector<void*>> parameters_;
+  Executable executable_;
+  Workspace workspace_;
+  std::shared_ptr<void> packed_;
   std::vector<double> times_;
 };
 
@@ -135,7 +110,7 @@ class Server {
 
   void load(int number) {
     kernels_.erase(number);
-    kernels_.try_emplace(number, protocol::receive_image(*channel_), arguments_);
+    kernels_.try_emplace(number, decode_image(channel_->receive_list<std::string>()), arguments_);
     succeed();
   }
 

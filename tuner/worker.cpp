@@ -93,11 +93,11 @@ void Worker::await_answer() {
   throw TrialFailure(Status::crashed, message);
 }
 
-void Worker::load(int number, const protocol::Image& image, double deadline) {
+void Worker::load(int number, const Image& image, double deadline) {
   exchange(deadline, [&](Channel& channel) {
     channel.send(Request::load);
     channel.send(number);
-    protocol::send(channel, image);
+    channel.send_list(encode(image));
     await_answer();
   });
 }

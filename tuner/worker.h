@@ -34,7 +34,7 @@ class Worker {
   ~Worker();
 
   /// Loads the kernel under `number`, in place of any other, and binds its parameters.
-  void load(int number, const protocol::Image& image, double deadline);
+  void load(int number, const Image& image, double deadline);
 
   /// Runs it once, on outputs filled with garbage.
   Run run(int number, double deadline);

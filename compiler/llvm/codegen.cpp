@@ -56,7 +56,7 @@ std::string generate(const Program& program, const Target& target, CodeForm form
   return module.emit(form);
 }
 
-std::vector<std::string> generate_objects(const Program& program, const Target& target, std::vector<Timing>& timings) {
+MachineCode generate_objects(const Program& program, const Target& target, std::vector<Timing>& timings) {
   // A module costs about as much as a hundred statements, and its memory grows with its size.
   constexpr int64_t least_statements = 100, most_statements = 4000;
   std::vector<std::pair<int64_t, size_t>> by_size;
@@ -80,15 +80,17 @@ std::vector<std::string> generate_objects(const Program& program, const Target& 
   if (job.parts.empty()) return {};
   pool.parallel_for(&pool, std::ssize(job.parts), compile_parts, &job);
 
-  std::vector<std::string> objects;
+  MachineCode code{.functions = std::vector<MachineCode::Function>(program.functions.size())};
   std::vector<Timing> phases = job.parts[0].timings;
   for (Part& part : job.parts) {
     if (part.failure) std::rethrow_exception(part.failure);
-    for (size_t i = 0; !objects.empty() && i < phases.size(); ++i) phases[i].seconds += part.timings[i].seconds;
-    objects.push_back(std::move(part.object));
+    for (size_t i = 0; !code.objects.empty() && i < phases.size(); ++i) phases[i].seconds += part.timings[i].seconds;
+    for (const size_t index : part.functions)
+      code.functions[index] = {program.functions[index].name, static_cast<int>(code.objects.size()), symbol_of(index)};
+    code.objects.push_back(std::move(part.object));
   }
   timings.insert(timings.end(), phases.begin(), phases.end());
-  return objects;
+  return code;
 }
 
 }  // namespace weft

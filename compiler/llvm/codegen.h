@@ -1,6 +1,7 @@
 #pragma once
 
 #include <weft/compiler/kernel.h>
+#include <weft/compiler/machine_code.h>
 #include <weft/compiler/program.h>
 
 #include <string>
@@ -17,7 +18,7 @@ std::string symbol_of(size_t index);
 std::string generate(const Program& program, const Target& target, CodeForm form);
 
 /// The same as several object files, made on as many threads.
-std::vector<std::string> generate_objects(const Program& program, const Target& target, std::vector<Timing>& timings);
+MachineCode generate_objects(const Program& program, const Target& target, std::vector<Timing>& timings);
 
 /// LLVM's name for the target's CPU, which for "native" is the host's.
 std::string cpu_name(const Target& target);

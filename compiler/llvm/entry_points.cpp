@@ -46,12 +46,13 @@ std::vector<Value> emit_functions(Module& module, const Program& program) {
 
 class EntryPoints {
  public:
-  EntryPoints(Module& module, const Program& program, const ViewPlan& views, const CInterface& interface)
+  EntryPoints(Module& module, const Program& program, const Image& image, const ViewPlan& views,
+              const CInterface& interface)
       : module_(&module),
-        program_(&program),
+        image_(&image),
         views_(&views),
         interface_(&interface),
-        slots_(module, program, interface),
+        slots_(module, image, interface),
         functions_(emit_functions(module, program)),
         pitched_functions_(emit_functions(module, views.pitched.program)) {
     if (interface.stored.empty()) passed_ = interface.parameters;
@@ -75,7 +76,7 @@ class EntryPoints {
     const auto is_copied = [&](const Expr& i) {
       return routine.word(is_read, i) != 0 || StridedTensor(routine, given.records, i).get(Field::pitched_axes) > 0;
     };
-    routine.store(offsets, aligned(program_->packed_bytes));
+    routine.store(offsets, aligned(image_->packed_bytes));
     routine.loop(0, count, [&](const Expr& i) {
       const Expr room = select(is_copied(i), aligned(StridedTensor(routine, given.records, i).get(Field::bytes)), 0);
       routine.store(offsets + 8 * (i + 1), routine.word(offsets, i) + room);
@@ -124,7 +125,7 @@ class EntryPoints {
       return std::ranges::lexicographical_compare(a, b, precedes);
     };
     std::set<Shape, decltype(is_before)> checked;
-    for (const auto& [name, shape] : program_->variable_shapes) {
+    for (const auto& [name, shape] : image_->variable_shapes) {
       if (checked.insert(shape).second) require_possible(routine, "'" + name + "'", shape);
     }
 
@@ -194,23 +195,17 @@ class EntryPoints {
 
   /// For each parameter that is passed, 1 if a run reads it and otherwise 0.
   std::vector<Routine::Word> read_at_run() const {
-    std::set<const Definition*> read;
-    for (const Call& call : program_->calls) {
-      for (const int slot : call.slots) {
-        const Tensor& input = program_->slots[slot].input;
-        if (!call.at_bind && input.defined()) read.insert(input.operator->());
-      }
-    }
+    const std::vector<int> last_uses = image_->last_uses(image_->run);
     std::vector<Routine::Word> flags;
-    for (const Tensor& parameter : passed_) flags.emplace_back(int64_t{read.contains(parameter.operator->())});
+    for (const int slot : std::span(image_->arguments).first(passed_.size()))
+      flags.emplace_back(int64_t{slot >= 0 && last_uses[slot] >= 0});
     return flags;
   }
 
-  const Expr& shared_bytes(bool at_bind) const {
-    return at_bind ? program_->bind_scratch_bytes : program_->scratch_bytes;
-  }
+  const Image::Phase& phase(bool at_bind) const { return at_bind ? image_->bind : image_->run; }
+  const Expr& shared_bytes(bool at_bind) const { return phase(at_bind).scratch_bytes; }
   Expr worker_bytes(bool at_bind) const {
-    return at_bind ? program_->bind_worker_bytes : max(program_->worker_bytes, views_->pitched.program.worker_bytes);
+    return at_bind ? image_->bind.worker_bytes : max(image_->run.worker_bytes, views_->pitched.program.worker_bytes);
   }
 
   Expr scratch_for(Routine& routine, bool at_bind, const Expr& pool) const {
@@ -241,15 +236,15 @@ class EntryPoints {
     const bool at_bind = views == nullptr;
     static_assert(offsetof(CallContext, worker_bytes) == 16 && sizeof(CallContext) == 40);
     Expr context = routine.on_stack({pool, memory.scratch + shared_bytes(at_bind), worker_bytes(at_bind), 0, 0});
-    std::vector<Expr> values = at_bind ? std::vector<Expr>(program_->sizes.size(), 0) : program_->sizes;
+    std::vector<Expr> values = at_bind ? std::vector<Expr>(image_->sizes.size(), 0) : image_->sizes;
     if (!at_bind) std::ranges::copy(views->strides(), std::back_inserter(values));
     const Expr sizes = routine.on_stack(values), has_pitch = at_bind ? false : views->has_pitch();
     enum : int { function, pitched_function, first_slot, slot_count, columns };
     std::vector<Routine::Word> calls, slots;
     int64_t most_slots = 0;
-    for (const Call& call : program_->calls) {
-      if (call.at_bind != at_bind) continue;
-      const int other = views_->pitched.replacements[&call - program_->calls.data()];
+    size_t place = at_bind ? 0 : image_->bind.calls.size();  // among the program's calls
+    for (const Image::Call& call : phase(at_bind).calls) {
+      const int other = views_->pitched.replacements[place++];
       Value dense = functions_[call.function];
       calls.insert(calls.end(),
                    {dense, other >= 0 ? pitched_functions_[other] : dense, std::ssize(slots), std::ssize(call.slots)});
@@ -284,7 +279,7 @@ class EntryPoints {
   }
 
   Module* module_;
-  const Program* program_;
+  const Image* image_;
   const ViewPlan* views_;
   const CInterface* interface_;
   SlotTable slots_;
@@ -298,9 +293,12 @@ class EntryPoints {
 
 std::string generate_exported_object(const Graph& graph, const Program& program, const CInterface& interface,
                                      const Target& target) {
-  const ViewPlan views = plan_views(graph, program, interface, target);
+  std::vector<Tensor> inputs = interface.parameters;
+  inputs.insert(inputs.end(), interface.inputs.begin(), interface.inputs.end());
+  const Image image = image_of(program, inputs);
+  const ViewPlan views = plan_views(graph, program, image, interface, target);
   Module module(target);
-  EntryPoints entry_points(module, program, views, interface);
+  EntryPoints entry_points(module, program, image, views, interface);
   entry_points.emit_bind();
   entry_points.emit_run();
   entry_points.emit_free();

@@ -15,18 +15,6 @@ using Field = StridedTensor::Field;
 /// Equal stages share their dense function, but not their pitched one.
 constexpr int64_t most_pitched_calls = 64;
 
-std::vector<int> slots_of(const Program& program, const CInterface& interface) {
-  std::unordered_map<const Definition*, size_t> places;
-  for (const Tensor& input : interface.inputs) places.emplace(input.operator->(), places.size());
-  std::vector<int> slots(interface.inputs.size() + interface.outputs.size(), -1);
-  for (int index = 0; index < std::ssize(program.slots); ++index) {
-    const Slot& slot = program.slots[index];
-    if (slot.output >= 0) slots[interface.inputs.size() + slot.output] = index;
-    if (const auto place = places.find(slot.input.operator->()); place != places.end()) slots[place->second] = index;
-  }
-  return slots;
-}
-
 Updates updates_of(const Graph& graph, const Program& program, const std::vector<int>& slots, int64_t inputs) {
   const std::vector<int> calls = deciding_calls(program);
   Updates updates{.first_output = inputs};
@@ -45,8 +33,9 @@ Updates updates_of(const Graph& graph, const Program& program, const std::vector
 
 }  // namespace
 
-ViewPlan plan_views(const Graph& graph, const Program& program, const CInterface& interface, const Target& target) {
-  ViewPlan plan{.slots = slots_of(program, interface)};
+ViewPlan plan_views(const Graph& graph, const Program& program, const Image& image, const CInterface& interface,
+                    const Target& target) {
+  ViewPlan plan{.slots = {image.arguments.begin() + std::ssize(interface.parameters), image.arguments.end()}};
   std::vector<int> wanted(program.slots.size());
   for (const int slot : plan.slots) {
     if (slot >= 0) wanted[slot] = std::max<int>(std::ssize(graph[program.slots[slot].storage->stage].shape) - 1, 0);

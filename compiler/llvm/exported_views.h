@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/compiler/image.h>
 #include <weft/compiler/llvm/dlpack_arguments.h>
 #include <weft/compiler/pitched_calls.h>
 
@@ -12,7 +13,8 @@ struct ViewPlan {
   Updates updates;
 };
 
-ViewPlan plan_views(const Graph& graph, const Program& program, const CInterface& interface, const Target& target);
+ViewPlan plan_views(const Graph& graph, const Program& program, const Image& image, const CInterface& interface,
+                    const Target& target);
 
 /// Writes the part of NAME_run that takes strided tensors, as `Views` does for the JIT.
 class ExportedViews {

@@ -34,40 +34,42 @@ std::vector<Symbol> symbols_of(const std::string& object) {
 
 }  // namespace
 
-LoadedCode::LoadedCode(const std::vector<std::string>& objects, size_t count) {
+LoadedCode::LoadedCode(const MachineCode& code, bool perf_map) {
   int64_t bytes = 0;
-  for (const std::string& object : objects) bytes += std::ssize(object);
+  for (const std::string& object : code.objects) bytes += std::ssize(object);
   prepare_llvm(4 * bytes);  // a copy, the loaded code and the linker's records
-  LLVMOrcLLJITRef jit = nullptr;
-  check(LLVMOrcCreateLLJIT(&jit, nullptr), "to start its JIT");
-  jit_.reset(jit, [](LLVMOrcLLJITRef finished) { LLVMConsumeError(LLVMOrcDisposeLLJIT(finished)); });
-  for (const std::string& object : objects) {
+  for (const std::string& object : code.objects) {
+    LLVMOrcLLJITRef jit = nullptr;
+    check(LLVMOrcCreateLLJIT(&jit, nullptr), "to start its JIT");
+    jits_.emplace_back(jit, [](LLVMOrcLLJITRef finished) { LLVMConsumeError(LLVMOrcDisposeLLJIT(finished)); });
     LLVMMemoryBufferRef copy = LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "weft");
     check(LLVMOrcLLJITAddObjectFile(jit, LLVMOrcLLJITGetMainJITDylib(jit), copy), "to load code");
   }
-  for (size_t index = 0; index < count; ++index) {
+  for (const MachineCode::Function& function : code.functions) {
     LLVMOrcExecutorAddress address = 0;
-    check(LLVMOrcLLJITLookup(jit, &address, symbol_of(index).c_str()), "to link code");
+    auto* jit = static_cast<LLVMOrcLLJITRef>(jits_[function.object].get());
+    check(LLVMOrcLLJITLookup(jit, &address, function.symbol.c_str()), "to link code");
     functions_.push_back(reinterpret_cast<NativeFunction>(address));  // NOLINT(performance-no-int-to-ptr)
   }
+  if (perf_map) write_perf_map(code);
 }
 
-void LoadedCode::write_perf_map(const std::vector<std::string>& objects, const std::vector<std::string>& names) const {
+void LoadedCode::write_perf_map(const MachineCode& code) const {
+  std::vector<std::vector<Symbol>> by_object;
+  for (const std::string& object : code.objects) by_object.push_back(symbols_of(object));
   std::string lines;
-  for (const std::string& object : objects) {
-    const std::vector<Symbol> symbols = symbols_of(object);
-    for (size_t index = 0; index < functions_.size(); ++index) {
-      const auto entry = std::ranges::find(symbols, symbol_of(index), &Symbol::name);
-      if (entry == symbols.end()) continue;
-      std::string name = "weft:" + names[index];
-      std::ranges::replace_if(name, [](char c) { return c >= 0 && c < ' '; }, '_');
-      // The bodies of parallel loops are named after their function, and lie in the same section.
-      for (const Symbol& symbol : symbols) {
-        if (symbol.name != entry->name && !symbol.name.starts_with(entry->name + ".")) continue;
-        lines += fmt::format("{:x} {:x} {}\n",
-                             reinterpret_cast<uintptr_t>(functions_[index]) + symbol.offset - entry->offset,
-                             symbol.size, name);
-      }
+  for (size_t index = 0; index < functions_.size(); ++index) {
+    const MachineCode::Function& function = code.functions[index];
+    const std::vector<Symbol>& symbols = by_object[function.object];
+    const auto entry = std::ranges::find(symbols, function.symbol, &Symbol::name);
+    std::string name = "weft:" + function.name;
+    std::ranges::replace_if(name, [](char c) { return c >= 0 && c < ' '; }, '_');
+    // The bodies of parallel loops are named after their function, and lie in the same section.
+    for (const Symbol& symbol : symbols) {
+      if (symbol.name != entry->name && !symbol.name.starts_with(entry->name + ".")) continue;
+      lines +=
+          fmt::format("{:x} {:x} {}\n", reinterpret_cast<uintptr_t>(functions_[index]) + symbol.offset - entry->offset,
+                      symbol.size, name);
     }
   }
   const std::string path = fmt::format("/tmp/perf-{}.map", getpid());

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <weft/compiler/abi.h>
+#include <weft/compiler/machine_code.h>
 
 #include <memory>
-#include <string>
 #include <vector>
 
 namespace weft {
@@ -11,16 +11,15 @@ namespace weft {
 /// Object files, linked into this process until this is destroyed.
 class LoadedCode {
  public:
-  /// The objects define `symbol_of(i)` for each i below `count`.
-  LoadedCode(const std::vector<std::string>& objects, size_t count);
+  /// With `perf_map`, it appends the functions' names to the file in which `perf` looks up generated code.
+  explicit LoadedCode(const MachineCode& code, bool perf_map = false);
 
   NativeFunction function(size_t index) const { return functions_[index]; }
 
-  /// Appends the functions, under these names, to the file in which `perf` looks up generated code.
-  void write_perf_map(const std::vector<std::string>& objects, const std::vector<std::string>& names) const;
-
  private:
-  std::shared_ptr<void> jit_;
+  void write_perf_map(const MachineCode& code) const;
+
+  std::vector<std::shared_ptr<void>> jits_;  ///< one for each object, since their symbols may clash
   std::vector<NativeFunction> functions_;
 };
 

@@ -1,7 +1,5 @@
 #include <weft/compiler/llvm/slot_table.h>
 
-#include <unordered_map>
-
 namespace weft {
 namespace {
 
@@ -14,34 +12,28 @@ constexpr int64_t no_offset = 0;
 
 }  // namespace
 
-SlotTable::SlotTable(const Module& module, const Program& program, const CInterface& interface) {
+SlotTable::SlotTable(const Module& module, const Image& image, const CInterface& interface) {
   const auto embedded = [&](const Buffer& values) {
     const std::string_view bytes(static_cast<const char*>(values.data()), values.bytes());
     return Row{bases, zero, module.add_constant(bytes, alignment)};
   };
-  std::unordered_map<const Definition*, Row> inputs;
-  for (int64_t i = 0; i < std::ssize(interface.parameters); ++i) {
-    inputs[interface.parameters[i].operator->()] =
-        interface.stored.empty() ? Row{parameters, i, no_offset} : embedded(interface.stored[i]);
-  }
-  for (int64_t i = 0; i < std::ssize(interface.inputs); ++i)
-    inputs[interface.inputs[i].operator->()] = {arguments, i, no_offset};
-
-  for (const Slot& slot : program.slots) {
-    if (slot.storage->table) {
-      rows_.push_back(embedded(*slot.storage->table));
-    } else if (slot.output >= 0) {
-      rows_.push_back({arguments, std::ssize(interface.inputs) + slot.output, no_offset});
+  for (const Image::Slot& slot : image.slots) rows_.push_back(slot.table ? embedded(*slot.table) : temporary_row(slot));
+  const int64_t count = std::ssize(interface.parameters);
+  for (int64_t i = 0; i < std::ssize(image.arguments); ++i) {
+    if (image.arguments[i] < 0) continue;
+    Row& row = rows_[image.arguments[i]];
+    if (i >= count) {
+      row = {arguments, i - count, no_offset};
     } else {
-      rows_.push_back(slot.input.defined() ? inputs.at(slot.input.operator->()) : temporary_row(slot));
+      row = interface.stored.empty() ? Row{parameters, i, no_offset} : embedded(interface.stored[i]);
     }
   }
 }
 
-SlotTable::Row SlotTable::temporary_row(const Slot& slot) {
-  if (!slot.offset.defined()) return {bases, zero, no_offset};  // no call uses it
+SlotTable::Row SlotTable::temporary_row(const Image::Slot& slot) {
+  if (!slot.offset.defined()) return {bases, zero, no_offset};  // an argument, or no call uses it
   if (const auto offset = slot.offset.as_integer())
-    return {bases, slot.storage->scope == Storage::Scope::packed ? packed : scratch, *offset};
+    return {bases, slot.scope == Storage::Scope::packed ? packed : scratch, *offset};
   const auto [place, is_new] = places_.try_emplace(slot.offset, first_variable + std::ssize(variable_offsets_));
   if (is_new) variable_offsets_.push_back(slot.offset);
   return {bases, place->second, no_offset};

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <weft/compiler/image.h>
 #include <weft/compiler/llvm/routine.h>
-#include <weft/compiler/program.h>
 
 #include <array>
 
@@ -23,8 +23,8 @@ class SlotTable {
     Expr scratch;
   };
 
-  /// Adds the program's tables and the stored parameters to the module.
-  SlotTable(const Module& module, const Program& program, const CInterface& interface);
+  /// Adds the tables and the stored parameters to the module. The image's inputs begin with the parameters.
+  SlotTable(const Module& module, const Image& image, const CInterface& interface);
 
   void add_row(int slot, std::vector<Routine::Word>& table) const;
 
@@ -37,7 +37,7 @@ class SlotTable {
  private:
   using Row = std::array<Routine::Word, columns>;  ///< the list, the place in it, and the constant
 
-  Row temporary_row(const Slot& slot);
+  Row temporary_row(const Image::Slot& slot);
 
   std::vector<Row> rows_;
   std::vector<Expr> variable_offsets_;  ///< in scratch memory: those that depend on sizes

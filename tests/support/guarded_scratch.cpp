@@ -91,8 +91,7 @@ void run_with_guarded_scratch(const Schedule& schedule, const Target& target, co
   const std::shared_ptr<void> packed_memory = unmapped(packed.bytes());
   packed.open(static_cast<char*>(packed_memory.get()));
 
-  const std::vector<std::string> objects = generate_objects(program, target, timings);
-  const Executable executable(std::move(program), objects);
+  const Executable executable(image_of(program, inputs, generate_objects(program, target, timings)));
   for (const bool at_bind : {true, false}) executable.execute(at_bind, workspace, packed_memory.get(), pool);
 }
 
