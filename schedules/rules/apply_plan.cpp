@@ -162,9 +162,19 @@ class PlanApplier {
 
   /// The loop over the strip's boxes becomes the root's outermost.
   void cut_into_strips() {
-    std::vector<Axis> outer;
+    std::vector<size_t> cut;
     for (size_t d = 0; d < root_loops_.size(); ++d) {
-      if (!group_->root.dims[d].cut) continue;
+      if (group_->root.dims[d].cut) cut.push_back(d);
+    }
+    const StageState& state = (*scope_)[root_.id()];
+    const UnfoldedNest nest = unfold(state.nest, {}, false);
+    std::ranges::stable_sort(cut, {}, [&](size_t d) {
+      return std::ranges::find_if(scope_->strip()->order, [&](size_t axis) {
+        return depends_on(nest.values.at(state.formula.axes[axis]), nest.variables[d]);
+      });
+    });
+    std::vector<Axis> outer;
+    for (const size_t d : cut) {
       const auto [boxes, inner] = root_.split(root_loops_[d], group_->root.dims[d].extent);
       outer.push_back(boxes);
       root_loops_[d] = inner;

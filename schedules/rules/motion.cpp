@@ -99,16 +99,32 @@ bool Motions::moves(int id, const Axis& along) const {
                              [&](const Motion& motion) { return motion.slopes.contains(along.operator->()); });
 }
 
-Extents Motions::region(int id, const Extents& box) const {
+Extents Motions::region(int id, const Extents& box) const { return region_of(id, stages_.at(id), box); }
+
+Extents Motions::region_for(int reader, int id, const Extents& box) const {
+  std::vector<std::pair<int, Expr>> reads;
+  for (const Expr& read : reads_of((*graph_)[reader], id)) reads.emplace_back(reader, read);
+  std::vector<Motion> motions;
+  for (size_t axis = 0; axis < (*graph_)[id].shape.size(); ++axis)
+    motions.push_back(along(id, axis, reads).value_or(whole((*graph_)[id].shape[axis])));
+  return region_of(id, motions, box);
+}
+
+Extents Motions::region_of(int id, const std::vector<Motion>& motions, const Extents& box) const {
   const std::vector<Axis>& axes = (*graph_)[root_].formula.axes;
   Extents region;
-  for (const Motion& motion : stages_.at(id)) {
-    double span = motion.high - motion.low + 1;
+  for (const Motion& motion : motions) {
+    double span = motion.high - motion.low + 1, of_whole_axes = 0;
+    bool is_cut = false;
     for (size_t axis = 0; axis < axes.size(); ++axis) {
       const auto slope = motion.slopes.find(axes[axis].operator->());
       if (slope == motion.slopes.end()) continue;
-      span += box[axis] > 0 ? std::abs(slope->second) * real(box[axis] - 1) : INFINITY;
+      const auto extent = box[axis] > 0 ? box[axis] : axes[axis].extent().as_integer();
+      (box[axis] > 0 ? span : of_whole_axes) += extent ? std::abs(slope->second) * real(*extent - 1) : INFINITY;
+      is_cut = is_cut || box[axis] > 0;
     }
+    // An index may join an axis that the box cuts with one that it doesn't, as a head with its channels.
+    if (of_whole_axes > 0) span += is_cut ? of_whole_axes : INFINITY;
     const Interval extent = (*graph_)[id].shape[region.size()]->range;
     const bool is_part = !motion.is_whole && span < std::min(real(extent.high), longest_part);
     region.push_back(is_part ? static_cast<int64_t>(span) : 0);

@@ -38,7 +38,11 @@ class Motions {
   /// whole.
   Extents region(int id, const Extents& box) const;
 
+  /// The same for what one reader, which has been added, needs of any stage.
+  Extents region_for(int reader, int id, const Extents& box) const;
+
  private:
+  Extents region_of(int id, const std::vector<Motion>& motions, const Extents& box) const;
   void add_motion(const Expr& index, double scale, int reader, Motion& motion) const;
   std::optional<Motion> along(int id, size_t axis, const std::vector<std::pair<int, Expr>>& reads) const;
 

@@ -1,6 +1,7 @@
 #include <weft/ir/linear.h>
 #include <weft/ir/operations.h>
 #include <weft/runtime/limits.h>
+#include <weft/schedules/rewrites/rewrites.h>
 #include <weft/schedules/rules/normalize.h>
 #include <weft/schedules/rules/plans/tile_loops.h>
 
@@ -60,6 +61,11 @@ bool should_inline(const Scope& scope, int id) {
   };
   const bool is_view =
       stage.formula.values.size() == 1 && as<Access>(value) != nullptr && std::ranges::all_of(value->args, is_linear);
+  // A contraction can pack an operand only if it reads it in one way.
+  const auto reads_source = [&](int consumer) {
+    return scope.is_contraction(consumer) && !reads_of(scope[consumer], as<Access>(value)->stage).empty();
+  };
+  if (is_view && std::ranges::any_of(stage.consumers, reads_source)) return false;
   if (is_view || !value->reads) return is_view || is_constant(value) || once;
   const bool feeds_contraction =
       std::ranges::any_of(stage.consumers, [&](int consumer) { return scope.is_contraction(consumer); });
@@ -82,8 +88,11 @@ int channel_axis(const Scope& scope, int id, const std::map<int, int>& channels)
   const std::vector<Expr> reads = accesses_of(stage.formula);
   for (const Expr& read : reads) {
     const auto known = channels.find(as<Access>(read)->stage);
-    const int axis = known != channels.end() ? only_axis(stage, read->args[known->second]) : -1;
-    if (axis >= 0) return axis;
+    if (known == channels.end()) continue;
+    // A contraction uses up the channels that it sums over, even if it takes them in groups, as attention's heads are.
+    const Expr& channel = read->args[known->second];
+    if (scope.is_contraction(id) && rewrites::varies_with_terms(channel, stage.formula)) continue;
+    if (const int axis = only_axis(stage, channel); axis >= 0) return axis;
   }
   int best = -1;
   int64_t longest = scope.target().vector_bytes / 4 - 1;
@@ -190,6 +199,11 @@ void block_reduction(Scope& scope, int id) {
 void inline_elementwise(Scope& scope) {
   for (const int id : scope.open_stages()) {
     if (scope.is_open(id) && should_inline(scope, id)) scope.stage(id).compute_inline();
+  }
+  // An activation that is spelled in single operators reads its argument in several of them, which are now one.
+  for (const int id : scope.open_stages()) {
+    if (scope.is_open(id) && scope.reduction_behind(id) >= 0 && should_inline(scope, id))
+      scope.stage(id).compute_inline();
   }
 }
 

@@ -19,6 +19,7 @@ struct Strip {
   int root;
   Extents box;  ///< of the root's axes, with 0 for those that stay whole
   std::set<int> members;
+  std::vector<size_t> order = {};  ///< of those axes in the loop over boxes, outermost first
 };
 
 /// How many boxes cover a root, with the last ones counted as the parts that they are.

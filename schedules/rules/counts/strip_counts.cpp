@@ -35,11 +35,25 @@ double StripCounter::repeats(int id, const Extents& box) const {
   return count_repeats(scope_->graph(), motions_, root_, box, id);
 }
 
-double StripCounter::stored_over_operands(size_t count) const {
-  double stored = 0, given = bytes_of(root_);
-  for (size_t i = 1; i < count; ++i) stored = std::max(stored, bytes_of(groups_[i][0].id));
+/// Readers may each take their own part of an operand, as they do of joined queries, keys and values.
+double StripCounter::repeated_reads(int id, const Extents& box) const {
+  const Graph& graph = scope_->graph();
+  const double together = repeats(id, box);
+  if (together <= 1 || graph[id].consumers.size() == 1) return together;
+  double apart = 0;
+  for (const std::vector<Member>& group : groups_) {
+    for (const Member& member : group) {
+      if (std::ranges::count(graph[id].consumers, member.id) > 0)
+        apart += region_size(graph, id, motions_.region_for(member.id, id, box));
+    }
+  }
+  return std::min(together, apart * count_strips(graph, root_, box) / scope_->size_of(id));
+}
+
+double StripCounter::given_bytes(size_t count) const {
+  double given = bytes_of(root_);
   for (const int id : operands_[count - 1]) given += bytes_of(id);
-  return stored / given;
+  return given;
 }
 
 Counts StripCounter::apart(size_t count) const {
@@ -59,27 +73,28 @@ std::vector<Counts> StripCounter::together(const Extents& box) const {
   const Target& target = scope_->target();
   const double strips = count_strips(scope_->graph(), root_, box);
   std::map<int, double> repeated;
-  const auto repeats_of = [&](int id) {
-    if (!repeated.contains(id)) repeated[id] = repeats(id, box);
+  const auto reads_of = [&](int id) {
+    if (!repeated.contains(id)) repeated[id] = repeated_reads(id, box);
     return repeated[id];
   };
   std::vector<Counts> all;
   Counts own{.tasks = strips};
   own[Count::launches] = 1;
   double stored = 0;
-  for (size_t i = 0; i < groups_.size() && repeats_of(groups_[i][0].id) <= most_recomputed; ++i) {
+  for (size_t i = 0; i < groups_.size(); ++i) {
     for (const auto& [id, operations] : groups_[i]) {
-      own[Count::operations] += operations * (repeats_of(id) <= most_recomputed ? std::max(repeats_of(id), 1.0) : 1);
+      const double times = repeats(id, box);
+      own[Count::operations] += operations * (times <= most_recomputed ? std::max(times, 1.0) : 1);
       own[Count::blocks] += strips;
     }
     const int root = groups_[i][0].id;
-    if (i > 0) stored += bytes_of(root) * repeats_of(root);
+    if (i > 0) stored += bytes_of(root) * repeats(root, box);
     if (box.back() > 0) own[Count::short_rows] += scope_->size_of(root) / real(box.back());
 
     double read = 0, again = 0;
     for (const int id : operands_[i]) {
-      read += bytes_of(id) * repeats_of(id);
-      again += bytes_of(id) * std::max(repeats_of(id) - 1, 0.0);
+      read += bytes_of(id) * reads_of(id);
+      again += bytes_of(id) * std::max(reads_of(id) - 1, 0.0);
     }
     const double distance = (stored + read + bytes_of(root_)) / strips;
     Counts& counts = all.emplace_back(own);

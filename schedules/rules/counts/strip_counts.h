@@ -17,12 +17,13 @@ class StripCounter {
 
   /// For the first `count` groups.
   Counts apart(size_t count) const;
-  double stored_over_operands(size_t count) const;
+  double given_bytes(size_t count) const;  ///< of their operands and the root
 
-  /// For the first group, the first two, and so on, until one would be repeated too often.
+  /// Of one group's result.
+  double stored_bytes(size_t group) const { return bytes_of(groups_[group][0].id); }
+
+  /// For the first group, the first two, and so on.
   std::vector<Counts> together(const Extents& box) const;
-
-  double repeats(int id, const Extents& box) const;
 
  private:
   struct Member {
@@ -31,6 +32,8 @@ class StripCounter {
   };
 
   double bytes_of(int id) const;
+  double repeats(int id, const Extents& box) const;
+  double repeated_reads(int id, const Extents& box) const;
 
   const Scope* scope_;
   int root_;
