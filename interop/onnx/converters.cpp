@@ -66,15 +66,26 @@ std::vector<Quantized> commuted(const Converter& converter, const Node& n) {
 const Converter* converter_for(std::string_view op) {
   static const auto converters = [] {
     std::map<std::string_view, Converter> all;
-    for (const auto family :
-         {attention_converters, elementwise_converters, layer_converters, quantization_converters,
-          rearranging_converters, resize_converters, scan_converters, scatter_converters, shape_converters}) {
+    all.emplace("If", Converter{"If", 1, {"else_branch", "then_branch"}, nullptr});
+    for (const auto family : {attention_converters, elementwise_converters, indexing_converters, layer_converters,
+                              loss_converters, normalization_converters, quantization_converters,
+                              rearranging_converters, reduction_converters, resize_converters, sampling_converters,
+                              scan_converters, scatter_converters, shape_converters, signal_converters}) {
       for (const Converter& converter : family()) all.emplace(converter.op, converter);
     }
     return all;
   }();
   const auto found = converters.find(op);
   return found == converters.end() ? nullptr : &found->second;
+}
+
+const std::vector<FileNode>& chosen_branch(const Node& n) {
+  // The released formulas might choose the other branch, and no release has stored anything for either.
+  if (n.edition.is_released) fail<DefinitionError>("the operator is not supported");
+  check_type("the condition", n.input(0), boolean);
+  const std::string name = n.known_integer(0) != 0 ? "then_branch" : "else_branch";
+  if (!n.file.branches.contains(name)) fail<DefinitionError>("attribute '{}' is missing", name);
+  return n.file.branches.at(name);
 }
 
 std::vector<Value> convert_values(const Converter& converter, Node& n) {

@@ -1,3 +1,4 @@
+#include <weft/interop/onnx/elementary.h>
 #include <weft/interop/onnx/node.h>
 #include <weft/ir/definition.h>
 #include <weft/ops/operands.h>
@@ -25,6 +26,11 @@ Outputs map_floats(const Node& n, const Unary& formula) {
 template <Expr (*Formula)(const Expr&)>
 Outputs unary(Node& n) {
   return map(n, Formula);
+}
+
+template <Expr (*Formula)(const Expr&)>
+Outputs unary_float(Node& n) {
+  return map_floats(n, Formula);
 }
 
 /// Before opset 7, `axis` says where the second operand's axes start among the first's.
@@ -58,8 +64,27 @@ Expr divide(const Expr& a, const Expr& b) {
 }
 
 Expr truncated_remainder(const Expr& a, const Expr& b) {
-  if (is_float(a.type())) fail<DefinitionError>("type {} is not supported", name_of(a.type()));
-  return a - divide(a, b) * b;
+  return is_float(a.type()) ? cast(a.type(), fmod(widen(a), widen(b))) : a - divide(a, b) * b;
+}
+
+Expr floored_remainder(const Expr& a, const Expr& b) {
+  if (!is_float(a.type())) return a % b;
+  const Expr divisor = widen(b), rest = fmod(widen(a), divisor);
+  const Expr moved = select((rest < 0) != (divisor < 0), rest + divisor, rest);
+  return cast(a.type(), select(rest == 0, with_sign_of(divisor, abs(rest)), moved));
+}
+
+/// A count that is negative or not under the width shifts every bit out.
+template <bool Left>
+Expr shifted(const Expr& x, const Expr& count) {
+  const int last = 8 * byte_size(x.type()) - 1;
+  const Expr emptied = !Left && is_signed_integer(x.type()) ? x >> last : make_zero(x.type());
+  return select(count >= 0 && count <= last, Left ? x << count : x >> count, emptied);
+}
+
+Outputs convert_bit_shift(Node& n) {
+  if (!n.has("direction")) fail<DefinitionError>("attribute 'direction' is missing");
+  return n.text("direction", "") == "LEFT" ? binary<shifted<true>>(n) : binary<shifted<false>>(n);
 }
 
 Expr power(const Expr& base, const Expr& exponent) {
@@ -103,12 +128,6 @@ Outputs convert_pow(Node& n) {
   const double largest = is_scalar ? std::abs(table->get(0)) : std::exp2(8 * byte_size(exponent));
   const bool may_round = is_integer(exponent) && largest >= evens_only_from(base);
   return may_round && n.corrects() ? binary<signed_power>(n) : binary<power>(n);
-}
-
-/// exp(x) - 1 for x <= 1, without cancellation near 0.
-Expr exp_minus_one(const Expr& x) {
-  const Expr t = tanh(x * 0.5);
-  return 2 * t / (1 - t);
 }
 
 Outputs convert_celu(Node& n) {
@@ -171,10 +190,30 @@ Outputs cast_to(const Node& n, DType type) {
   return map(n, [&](const Expr& x) { return cast(type, x); });
 }
 
-Outputs convert_cast(Node& n) {
-  const auto type = element_type(n.integer("to", 0));
-  if (!type) fail<DefinitionError>("attribute 'to' is missing");
-  return cast_to(n, *type);
+/// 16-bit floats are computed in float32, where they have other bits.
+Outputs convert_bit_cast(Node& n) {
+  const DType from = n.input(0).type(), to = n.type_attribute("to");
+  for (const DType type : {from, to}) {
+    if (sum_type(type) != type) fail<DefinitionError>("type {} is not supported", name_of(type));
+  }
+  if (byte_size(from) != byte_size(to)) fail<DefinitionError>("{} and {} differ in width", name_of(from), name_of(to));
+  return map(n, [&](const Expr& x) { return from == boolean || to == boolean ? cast(to, x) : reinterpret(to, x); });
+}
+
+Outputs convert_shrink(Node& n) {
+  const double bias = n.real("bias", 0), bound = n.real("lambd", 0.5);
+  return map(n, [&](const Expr& element) {
+    const Expr x = is_float(element.type()) ? widen(element) : cast(f64, element);
+    return cast(element.type(), select(x < -bound, x + bias, select(x > bound, x - bias, 0)));
+  });
+}
+
+/// The second operand times `gate` of the first.
+Outputs gated(const Node& n, const Unary& gate) {
+  check_float("the gate", n.input(0));
+  check_shape("the second input", n.input(1), n.input(0).shape());
+  return elementwise(n.name, n.inputs(),
+                     [&](Elements x) { return cast(x[0].type(), gate(widen(x[0])) * widen(x[1])); });
 }
 
 Outputs convert_dropout(Node& n) {
@@ -210,11 +249,29 @@ std::vector<Converter> elementwise_converters() {
       {"Sin", 1, {}, unary<sin>},
       {"Sqrt", 1, {}, unary<sqrt>},
 
+      {"Acos", 1, {}, unary_float<acos>},
+      {"Acosh", 1, {}, unary_float<acosh>},
+      {"Asin", 1, {}, unary_float<asin>},
+      {"Asinh", 1, {}, unary_float<asinh>},
+      {"Atan", 1, {}, unary_float<atan>},
+      {"Atanh", 1, {}, unary_float<atanh>},
+      {"Cosh", 1, {}, unary_float<cosh>},
+      {"Expm1", 1, {}, unary_float<expm1>},
+      {"Log1p", 1, {}, unary_float<log1p>},
+      {"Sinh", 1, {}, unary_float<sinh>},
+      {"Tan", 1, {}, unary_float<tan>},
+
+      {"BitShift", 2, {"direction=LEFT|RIGHT"}, convert_bit_shift},
+      {"BitwiseAnd", 2, {}, binary<operator&>},
+      {"BitwiseNot", 1, {}, unary<operator~>},
+      {"BitwiseOr", 2, {}, binary<operator|>},
+      {"BitwiseXor", 2, {}, binary<operator^>},
+
       {"Add", 2, legacy, binary<operator+>},
       {"Sub", 2, legacy, binary<operator- >},
       {"Mul", 2, legacy, binary<operator*>},
       {"Div", 2, legacy, binary<divide>},
-      {"Mod", 2, {"fmod"}, [](Node& n) { return n.flag("fmod") ? binary<truncated_remainder>(n) : binary<(operator%)>(n); }},
+      {"Mod", 2, {"fmod"}, [](Node& n) { return n.flag("fmod") ? binary<truncated_remainder>(n) : binary<floored_remainder>(n); }},
       {"Pow", 2, legacy, convert_pow},
       {"Equal", 2, legacy, binary<operator==>},
       {"Greater", 2, legacy, binary<(operator>)>},
@@ -237,6 +294,9 @@ std::vector<Converter> elementwise_converters() {
       {"Elu", 1, {"alpha"}, [](Node& n) {
          return map_floats(n, [&](X x) { return select(x < 0, n.real("alpha", 1) * exp_minus_one(x), x); });
        }},
+      {"GeGLU", 2, {"approximate=none|tanh"}, [](Node& n) {
+         return gated(n, [&](X x) { return gelu(x, n.text("approximate", "none") == "tanh"); });
+       }},
       {"Gelu", 1, {"approximate=none|tanh"}, [](Node& n) {
          return map_floats(n, [&](X x) { return gelu(x, n.text("approximate", "none") == "tanh"); });
        }},
@@ -255,17 +315,20 @@ std::vector<Converter> elementwise_converters() {
          const double gamma = n.real("gamma", 1.0507009873554805);
          return map_floats(n, [&](X x) { return gamma * select(x > 0, x, alpha * exp_minus_one(x)); });
        }},
+      {"Shrink", 1, {"bias", "lambd"}, convert_shrink},
       {"Sigmoid", 1, {}, unary<sigmoid>},
       {"Softplus", 1, {}, [](Node& n) { return map_floats(n, softplus); }},
       {"Softsign", 1, {}, [](Node& n) { return map_floats(n, [](X x) { return x / (1 + abs(x)); }); }},
+      {"SwiGLU", 2, {"alpha"}, [](Node& n) { return gated(n, [&](X x) { return x * sigmoid(x * n.real("alpha", 1)); }); }},
       {"Swish", 1, {"alpha"}, [](Node& n) { return map_floats(n, [&](X x) { return x * sigmoid(x * n.real("alpha", 1)); }); }},
       {"Tanh", 1, {}, unary<tanh>},
       {"ThresholdedRelu", 1, {"alpha"}, [](Node& n) {
          return map_floats(n, [&](X x) { return select(x > n.real("alpha", 1), x, 0); });
        }},
 
+      {"BitCast", 1, {"to"}, convert_bit_cast},
       // `saturate` and `round_mode` concern only the 8-bit floats.
-      {"Cast", 1, {"round_mode", "saturate", "to"}, convert_cast},
+      {"Cast", 1, {"round_mode", "saturate", "to"}, [](Node& n) { return cast_to(n, n.type_attribute("to")); }},
       {"CastLike", 2, {"round_mode", "saturate"}, [](Node& n) { return cast_to(n, n.input(1).type()); }},
       {"Dropout", 3, {"is_test", "ratio", "seed"}, convert_dropout},
       {"Identity", 1, {}, [](Node& n) -> Outputs { return n.input(0); }},

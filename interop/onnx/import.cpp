@@ -197,6 +197,10 @@ class Importer {
       fixed = fixed && node.operands.back().fixed;
     }
 
+    if (file.op == "If") {
+      for (const FileNode& inner : chosen_branch(node)) import_node(inner, labels_.size());
+      return;
+    }
     const std::vector<Value> results = convert_values(converter, node);
     std::vector<Tensor> tensors;
     for (const Value& result : results) tensors.push_back(result.tensor);

@@ -1,3 +1,4 @@
+#include <weft/interop/onnx/layers.h>
 #include <weft/interop/onnx/quantized.h>
 #include <weft/ir/bounds.h>
 #include <weft/ir/definition.h>
@@ -71,9 +72,7 @@ Tensor integer_conv(const Node& n, const Quantized& x, const Quantized& w) {
                       .group = n.integer("group", 1),
                       .name = n.name + ".sum"};
   const Shape& shape = x.integers.shape();
-  const Window window = slide_over({shape.begin() + 2, shape.end()},
-                                   {kernel_of(w.integers), options.strides, options.dilations, n.integers("pads"),
-                                    n.choice<AutoPad>("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})});
+  const Window window = window_of(n, {shape.begin() + 2, shape.end()}, kernel_of(w.integers));
   Shape before(2, 0), after(2, 0);
   bool is_padded = false;
   for (const WindowAxis& axis : window.axes) {

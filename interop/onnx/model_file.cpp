@@ -1,11 +1,9 @@
 #include <weft/interop/onnx.h>
-#include <weft/interop/onnx/model_file.h>
+#include <weft/interop/onnx/protos.h>
 #include <weft/ops/operands.h>
 #include <weft/runtime/fail.h>
 #include <weft/runtime/files.h>
 #include <weft/runtime/lfs_pointer.h>
-
-#include <onnx/onnx_pb.h>
 
 #include <algorithm>
 #include <array>
@@ -21,22 +19,9 @@ namespace importer {
 namespace {
 
 namespace fs = std::filesystem;
-using onnx::AttributeProto;
 using onnx::TensorProto;
 
 static_assert(std::endian::native == std::endian::little, "ONNX stores raw data little-endian");
-
-std::string type_name(int64_t number) {
-  // Types that came after the version of ONNX's classes in Debian 12.
-  constexpr std::array newer = {"FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ",
-                                "UINT4",        "INT4",           "FLOAT4E2M1", "FLOAT8E8M0",
-                                "UINT2",        "INT2",           "FLOAT6E2M3", "FLOAT6E3M2"};
-  if (number >= 0 && number <= TensorProto::BFLOAT16) return TensorProto::DataType_Name(static_cast<int>(number));
-  if (number > TensorProto::BFLOAT16 && number - TensorProto::BFLOAT16 <= std::ssize(newer)) {
-    return newer[number - TensorProto::BFLOAT16 - 1];
-  }
-  return fmt::format("number {}", number);
-}
 
 /// Git LFS keeps its pointers under 1,024 bytes.
 bool is_lfs_pointer(const fs::path& path) {
@@ -116,7 +101,37 @@ Buffer read_field(const Field& field, DType type, const std::vector<int64_t>& sh
   return buffer;
 }
 
-/// Takes raw data out of `proto`, so that the weights are never held twice.
+FileValue value_from(const onnx::ValueInfoProto& proto) {
+  const auto& tensor = proto.type().tensor_type();
+  FileValue value{proto.name(), element_type(tensor.elem_type()), {}};
+  if (!tensor.has_shape()) return value;
+  auto& shape = value.shape.emplace();
+  for (const auto& dimension : tensor.shape().dim()) {
+    // Some exporters write -1 for an unknown extent.
+    if (dimension.has_dim_value() && dimension.dim_value() >= 0) {
+      shape.emplace_back(dimension.dim_value());
+    } else {
+      const std::string& name = dimension.dim_param();
+      shape.emplace_back(name.empty() || name == "?" ? fmt::format("{}.{}", proto.name(), shape.size()) : name);
+    }
+  }
+  return value;
+}
+
+}  // namespace
+
+std::string type_name(int64_t number) {
+  // Types that came after the version of ONNX's classes in Debian 12.
+  constexpr std::array newer = {"FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ",
+                                "UINT4",        "INT4",           "FLOAT4E2M1", "FLOAT8E8M0",
+                                "UINT2",        "INT2",           "FLOAT6E2M3", "FLOAT6E3M2"};
+  if (number >= 0 && number <= TensorProto::BFLOAT16) return TensorProto::DataType_Name(static_cast<int>(number));
+  if (number > TensorProto::BFLOAT16 && number - TensorProto::BFLOAT16 <= std::ssize(newer)) {
+    return newer[number - TensorProto::BFLOAT16 - 1];
+  }
+  return fmt::format("number {}", number);
+}
+
 Buffer take_tensor(TensorProto& proto, const fs::path& source) {
   try {
     const auto type = element_type(proto.data_type());
@@ -151,75 +166,6 @@ PackedTensor take_packed(TensorProto& proto, PackedType type, const fs::path& so
   return {type, std::move(shape), take_tensor(proto, source)};
 }
 
-bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
-Attribute take_attribute(AttributeProto& proto, FileNode& node, const fs::path& source) {
-  const auto check_type = [&](int64_t number) {
-    if (element_type(number)) return true;
-    node.problems.push_back(fmt::format("type {} in attribute '{}' is not supported", type_name(number), proto.name()));
-    return false;
-  };
-  switch (proto.type()) {
-    case AttributeProto::INT:
-      if (node.op == "Cast" && proto.name() == "to") check_type(proto.i());
-      if (proto.name() == "output_dtype" && proto.i() != 0 &&
-          !(node.op == "QuantizeLinear" && packed_type(proto.i()))) {
-        check_type(proto.i());
-      }
-      return proto.i();
-    case AttributeProto::FLOAT:
-      return proto.f();
-    case AttributeProto::STRING:
-      return proto.s();
-    case AttributeProto::INTS:
-      return std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
-    case AttributeProto::FLOATS:
-      return std::vector<double>(proto.floats().begin(), proto.floats().end());
-    case AttributeProto::TENSOR:
-      if (check_type(proto.t().data_type())) node.tensor = take_tensor(*proto.mutable_t(), source);
-      return "";
-    case AttributeProto::STRINGS:
-      if (proto.name() == "activations") return fmt::format("{}", fmt::join(proto.strings(), ","));
-      [[fallthrough]];
-    default:
-      node.problems.push_back(fmt::format("attribute '{}' of type {} is not supported", proto.name(),
-                                          AttributeProto::AttributeType_Name(proto.type())));
-      return "";
-  }
-}
-
-FileNode take_node(onnx::NodeProto& proto, const fs::path& source) {
-  FileNode node{.name = proto.name(),
-                .op = is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
-                .inputs = {proto.input().begin(), proto.input().end()},
-                .outputs = {proto.output().begin(), proto.output().end()}};
-  for (AttributeProto& attribute : *proto.mutable_attribute()) {
-    if (!node.attributes.emplace(attribute.name(), take_attribute(attribute, node, source)).second) {
-      node.problems.push_back(fmt::format("attribute '{}' is given twice", attribute.name()));
-    }
-  }
-  return node;
-}
-
-FileValue value_from(const onnx::ValueInfoProto& proto) {
-  const auto& tensor = proto.type().tensor_type();
-  FileValue value{proto.name(), element_type(tensor.elem_type()), {}};
-  if (!tensor.has_shape()) return value;
-  auto& shape = value.shape.emplace();
-  for (const auto& dimension : tensor.shape().dim()) {
-    // Some exporters write -1 for an unknown extent.
-    if (dimension.has_dim_value() && dimension.dim_value() >= 0) {
-      shape.emplace_back(dimension.dim_value());
-    } else {
-      const std::string& name = dimension.dim_param();
-      shape.emplace_back(name.empty() || name == "?" ? fmt::format("{}.{}", proto.name(), shape.size()) : name);
-    }
-  }
-  return value;
-}
-
-}  // namespace
-
 std::optional<DType> element_type(int64_t number) {
   constexpr std::array<std::pair<int, DType>, 13> types = {{
       // clang-format off
@@ -251,17 +197,8 @@ ModelFile read_model_file(const fs::path& path) {
   }
   if (proto.opset_import().empty()) fail("the model names no opset: it may be cut short");
 
-  onnx::GraphProto& graph = *proto.mutable_graph();
-  for (TensorProto& tensor : *graph.mutable_initializer()) {
-    if (const auto packed = packed_type(tensor.data_type())) {
-      model.packed.emplace(tensor.name(), take_packed(tensor, *packed, path));
-    } else if (!element_type(tensor.data_type())) {
-      model.unsupported[tensor.name()] = type_name(tensor.data_type());
-    } else if (!model.initializers.emplace(tensor.name(), take_tensor(tensor, path)).second) {
-      fail("two initializers are called '{}'", tensor.name());
-    }
-  }
-  for (const auto& sparse : graph.sparse_initializer()) model.unsupported[sparse.values().name()] = "sparse tensor";
+  take_graph(proto, path, model);
+  const onnx::GraphProto& graph = proto.graph();
   for (const auto& input : graph.input()) {
     if (model.initializers.contains(input.name()) || model.packed.contains(input.name()) ||
         model.unsupported.contains(input.name()))
@@ -276,7 +213,6 @@ ModelFile read_model_file(const fs::path& path) {
     const int type = output.type().tensor_type().elem_type();
     if (type != 0 && !element_type(type)) model.outputs.back().unsupported_type = type_name(type);
   }
-  for (onnx::NodeProto& node : *graph.mutable_node()) model.nodes.push_back(take_node(node, path));
   return model;
 }
 

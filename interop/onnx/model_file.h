@@ -21,6 +21,8 @@ struct FileNode {
   Attributes attributes;              ///< one that holds a tensor is here too, as an empty string
   std::optional<Buffer> tensor;       ///< of the attribute `value`
   std::vector<std::string> problems;  ///< attributes that have no counterpart here
+  /// Of an If, by attribute. Each defines the outputs of the If.
+  std::map<std::string, std::vector<FileNode>> branches;
 };
 
 /// A graph's input or output.

@@ -48,6 +48,12 @@ std::vector<Tensor> Node::inputs() const {
   return all;
 }
 
+DType Node::type_attribute(std::string_view attribute, std::optional<DType> fallback) const {
+  if (const auto type = element_type(integer(attribute, 0))) return *type;
+  if (!fallback) fail<DefinitionError>("attribute '{}' is missing", attribute);
+  return *fallback;
+}
+
 Expr Node::scalar(size_t i) const {
   if (element_count(input(i).shape()).as_integer() != 1) {
     fail<DefinitionError>("input {} must have one element, but its shape is {}", i, describe(input(i).shape()));
@@ -130,6 +136,18 @@ Tensor reshaped(const std::string& name, const Tensor& x, const Shape& shape) {
   return compute(name, shape, [&](const Indices& at) {
     return x(is_fixed ? unflatten(flatten(at, shape), x.shape()) : reshaped_index(at, shape, x.shape()));
   });
+}
+
+void check_shape(std::string_view role, const Tensor& tensor, const Shape& shape) {
+  if (!std::ranges::equal(tensor.shape(), checked_shape(shape, role), same_extent)) {
+    fail<DefinitionError>("{} must have the shape {}, not {}", role, describe(shape), describe(tensor.shape()));
+  }
+}
+
+void check_broadcast(std::string_view role, const Tensor& tensor, const Shape& shape) {
+  if (!std::ranges::equal(broadcast_shape(shape, tensor.shape()), shape, same_extent)) {
+    fail<DefinitionError>("{} of shape {} does not broadcast to {}", role, describe(tensor.shape()), describe(shape));
+  }
 }
 
 }  // namespace weft::importer

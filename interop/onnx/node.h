@@ -68,6 +68,9 @@ struct Node : AttributeReader {
   const Tensor& input(size_t i) const;
   std::vector<Tensor> inputs() const;
 
+  /// The element type that an attribute names.
+  DType type_attribute(std::string_view attribute, std::optional<DType> fallback = {}) const;
+
   /// An operand of one element.
   Expr scalar(size_t i) const;
 
@@ -77,6 +80,12 @@ struct Node : AttributeReader {
 
   /// An operand's integers, which may be expressions of ranged dimensions. Empty if it is left out.
   Shape known_extents(size_t i) const;
+
+  /// The same for an operand of one element.
+  int64_t known_integer(size_t i) const {
+    scalar(i);
+    return known_integers(i)[0];
+  }
 
   /// A list that older opsets give as an attribute and newer ones as an operand.
   std::vector<int64_t> list(std::string_view attribute, size_t i) const {
@@ -107,15 +116,30 @@ struct Converter {
 /// Null if the operator is not supported.
 const Converter* converter_for(std::string_view op);
 
+/// Converts a node, working on the integers behind its operands where that gives the same.
+std::vector<Value> convert_values(const Converter& converter, Node& n);
+
+/// The first result of another operator, which gets those of the node's attributes that it knows.
+Value apply_operator(Node& n, const std::string& op, const std::string& name, std::vector<Value> operands);
+
+/// The nodes that take the place of an If, whose condition must be known.
+const std::vector<FileNode>& chosen_branch(const Node& n);
+
 std::vector<Converter> attention_converters();
 std::vector<Converter> elementwise_converters();
+std::vector<Converter> indexing_converters();
 std::vector<Converter> layer_converters();
+std::vector<Converter> loss_converters();
+std::vector<Converter> normalization_converters();
 std::vector<Converter> quantization_converters();
 std::vector<Converter> rearranging_converters();
+std::vector<Converter> reduction_converters();
 std::vector<Converter> resize_converters();
+std::vector<Converter> sampling_converters();
 std::vector<Converter> scan_converters();
 std::vector<Converter> scatter_converters();
 std::vector<Converter> shape_converters();
+std::vector<Converter> signal_converters();
 
 using Indices = std::vector<Expr>;
 
@@ -134,5 +158,11 @@ Tensor elementwise(const std::string& name, const std::vector<Tensor>& operands,
 
 /// The same elements, in row-major order, under a shape of the same size.
 Tensor reshaped(const std::string& name, const Tensor& x, const Shape& shape);
+
+/// Refuses a tensor of another shape, calling it `role`.
+void check_shape(std::string_view role, const Tensor& tensor, const Shape& shape);
+
+/// The same for one that does not broadcast to `shape`.
+void check_broadcast(std::string_view role, const Tensor& tensor, const Shape& shape);
 
 }  // namespace weft::importer

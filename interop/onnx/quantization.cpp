@@ -29,7 +29,7 @@ const Tensor& integer_operand(const Node& n, size_t i, size_t zero_point, int by
 
 Outputs convert_dequantize(Node& n) {
   const Quantized q = quantized_by(n, integer_operand(n, 0, 2, 4), 1, 2, granularity_of(n));
-  const DType type = element_type(n.integer("output_dtype", 0)).value_or(n.input(1).type());
+  const DType type = n.type_attribute("output_dtype", n.input(1).type());
   if (!is_float(type)) fail<DefinitionError>("output_dtype must be a float type, not {}", name_of(type));
   Outputs result = dequantized(n.name, q, type).tensor;
   result.quantized = q;
@@ -53,7 +53,7 @@ Outputs convert_quantize(Node& n) {
     type = packed->is_signed ? i8 : u8;
     bits = packed->bits;
   }
-  type = element_type(n.integer("output_dtype", 0)).value_or(type);
+  type = n.type_attribute("output_dtype", type);
   Outputs result = quantize_by(n, n.operands[0], 1, type, bits, granularity_of(n));
   result.bits = bits;
   return result;

@@ -39,10 +39,4 @@ Tensor integer_matmul(const std::string& name, const Quantized& a, const Quantiz
 /// The result of a Conv, Gemm or MatMul as scaled int32 sums, if its operands allow that. `floats` is its plain result.
 std::optional<Value> integer_product(const Node& n, const Tensor& floats);
 
-/// Converts a node, working on the integers behind its operands where that gives the same.
-std::vector<Value> convert_values(const Converter& converter, Node& n);
-
-/// The first result of another operator, which gets those of the node's attributes that it knows.
-Value apply_operator(Node& n, const std::string& op, const std::string& name, std::vector<Value> operands);
-
 }  // namespace weft::importer

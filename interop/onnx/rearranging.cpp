@@ -274,6 +274,7 @@ Outputs convert_space_to_depth(Node& n) {
   const Expr& channels = x.shape()[1];
   const Shape shape = {x.shape()[0], checked_count({channels, b, b}), x.shape()[2] / b, x.shape()[3] / b};
   return compute(n.name, shape, [&](Expr i, Expr c, Expr h, Expr w) {
+    if (n.text("mode", "DCR") == "CRD") return x(i, c / (b * b), h * b + c / b % b, w * b + c % b);
     return x(i, c % channels, h * b + c / channels / b, w * b + c / channels % b);
   });
 }
@@ -288,7 +289,7 @@ std::vector<Converter> rearranging_converters() {
       {"GatherND", 2, {"batch_dims"}, convert_gather_nd},
       {"Pad", 4, {"mode=constant|edge|reflect|wrap", "pads", "value"}, convert_pad},
       {"Slice", 5, {"axes", "ends", "starts"}, convert_slice},
-      {"SpaceToDepth", 1, {"blocksize"}, convert_space_to_depth},
+      {"SpaceToDepth", 1, {"blocksize", "mode=DCR|CRD"}, convert_space_to_depth},
       {"Split", 2, {"axis", "num_outputs", "split"}, convert_split},
       {"Tile", 2, {}, convert_tile},
       {"Transpose", 1, {"perm"}, convert_transpose},

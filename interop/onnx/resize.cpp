@@ -81,19 +81,30 @@ std::vector<ResizedAxis> resized_axes(const Node& n) {
   return axes;
 }
 
-/// Antialiased shrinking widens the linear filter by the inverse of the scale. Row `i` holds output `i`'s weights, for
-/// the elements from `radius` before `indices[i]` on.
+/// The weight of an element at this distance from an output's position.
+double filter_at(const Node& n, double distance) {
+  if (!is_cubic(n)) return std::max(0.0, 1 - distance);
+  const double a = n.real("cubic_coeff_a", -0.75);
+  return distance <= 1 ? cubic_near(distance, a) : cubic_far(std::min(distance, 2.0), a);
+}
+
+bool widens_filter(const Node& n, const ResizedAxis& axis) {
+  return is_linear(n) && n.flag("antialias") && axis.numerator < axis.denominator;
+}
+
+/// Antialiased shrinking widens the filter by the inverse of the scale. Row `i` holds output `i`'s weights, for the
+/// elements from `radius` before `indices[i]` on.
 Buffer filter_weights(const Node& n, const ResizedAxis& axis, const Sampling& sampling, int64_t radius, DType type) {
   const int64_t taps = 2 * radius + 2;
   const bool copies = axis.is_copied && n.corrects();
-  const double numerator = copies ? axis.denominator : axis.numerator;
+  const double numerator = copies || !widens_filter(n, axis) ? axis.denominator : axis.numerator;
   std::vector<double> weights;
   for (int64_t i = 0; i < axis.output; ++i) {
     const double centre = sampling.positions[i];
     for (int64_t tap = 0; tap < taps; ++tap) {
       const double at = sampling.indices[i] + static_cast<double>(tap - radius);
       const bool excluded = n.flag("exclude_outside") && (at < 0 || at >= static_cast<double>(axis.input));
-      weights.push_back(excluded ? 0 : std::max(0.0, 1 - std::abs(at - centre) * numerator / axis.denominator));
+      weights.push_back(excluded ? 0 : filter_at(n, std::abs(at - centre) * numerator / axis.denominator));
     }
     const double total = std::reduce(weights.end() - taps, weights.end());
     std::for_each(weights.end() - taps, weights.end(), [&](double& weight) { weight /= total; });
@@ -111,8 +122,9 @@ Tensor resize_axis(const Node& n, const std::string& name, const Tensor& x, cons
     const Sampling sampling = sampling_of(n, name, axis, i);
     source[axis.axis] = sampling.index;
     Expr value = x(source);
-    if (linear && n.flag("antialias") && axis.numerator < axis.denominator && axis.output > 0) {
-      const int64_t radius = checked_length(std::ceil(axis.denominator / axis.numerator), axis);
+    if ((widens_filter(n, axis) || is_cubic(n)) && axis.output > 0) {
+      const double reach = (is_cubic(n) ? 2 : 1) * axis.denominator / axis.numerator;
+      const int64_t radius = widens_filter(n, axis) ? checked_length(std::ceil(reach), axis) : 1;
       checked_length(static_cast<double>(axis.input), axis);
       const Tensor weights = constant(name + ".filter", filter_weights(n, axis, sampling, radius, sum_type(x.type())));
       const Axis tap = reduce_axis("tap", weights.shape()[1]);
@@ -131,11 +143,11 @@ Tensor resize_axis(const Node& n, const std::string& name, const Tensor& x, cons
   });
 }
 
-/// One axis after another, since both modes are separable.
+/// One axis after another, since all modes are separable.
 Outputs convert_resize(Node& n) {
   Tensor y = n.input(0);
   const DType type = y.type();
-  if (is_linear(n)) check_float("the input of a linear resize", y);
+  if (is_linear(n)) check_float("the input of a linear or cubic resize", y);
   std::vector<ResizedAxis> axes = resized_axes(n);
   std::erase_if(axes, [](const ResizedAxis& axis) {
     return axis.output == axis.input && axis.numerator == axis.denominator && axis.crop_start == 0 &&
@@ -155,12 +167,11 @@ std::vector<Converter> resize_converters() {
   constexpr std::string_view coordinates =
       "coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|"
       "tf_half_pixel_for_nn|tf_crop_and_resize";
-  // `cubic_coeff_a` changes nothing in these modes.
   return {
       {"Resize",
        4,
        {"antialias", "axes", coordinates, "cubic_coeff_a", "exclude_outside", "extrapolation_value",
-        "keep_aspect_ratio_policy=stretch|not_larger|not_smaller", "mode=nearest|linear",
+        "keep_aspect_ratio_policy=stretch|not_larger|not_smaller", "mode=nearest|linear|cubic",
         "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil"},
        convert_resize},
       {"Upsample", 2, {"mode=nearest|linear|bilinear", "scales"}, convert_resize},

@@ -30,7 +30,20 @@ std::string coordinate_mode(const Node& n);
 /// Before opset 11 there were neither coordinate modes nor nearest modes.
 inline bool is_legacy(const Node& n) { return n.file.op == "Upsample" || n.opset < 11; }
 
+/// Whether it interpolates, as a cubic resize does too.
 inline bool is_linear(const Node& n) { return n.text("mode", "nearest") != "nearest"; }
+
+inline bool is_cubic(const Node& n) { return n.text("mode", "nearest") == "cubic"; }
+
+/// Keys' cubic kernel with the parameter `a`, at a distance of up to 1 and from 1 to 2. `Number` may be an `Expr`.
+template <class Number>
+Number cubic_near(const Number& distance, double a) {
+  return (distance * (a + 2) - (a + 3)) * distance * distance + 1;
+}
+template <class Number>
+Number cubic_far(const Number& distance, double a) {
+  return (distance - 1) * (distance - 2) * (distance - 2) * a;
+}
 
 /// Where the outputs along one axis lie in the input.
 struct Sampling {

@@ -1,3 +1,4 @@
+#include <weft/interop/onnx/elementary.h>
 #include <weft/interop/onnx/node.h>
 #include <weft/ir/reduction.h>
 #include <weft/ir/scan.h>
@@ -12,25 +13,28 @@
 namespace weft::importer {
 namespace {
 
-Outputs convert_cum_sum(Node& n) {
+/// Running results along `axis`, of terms that `combine` joins and `identity` leaves alone.
+Outputs accumulated(const Node& n, int64_t given_axis, Expr (*combine)(const Expr&, const Expr&),
+                    const Expr& identity) {
   const Tensor& x = n.input(0);
   check_numeric("x", x);
-  const std::vector<int64_t> given = n.known_integers(1);
-  if (given.size() != 1) fail<DefinitionError>("the axis must be one number, not {}", given.size());
-  const size_t axis = axis_in(given[0], x.rank());
+  const size_t axis = axis_in(given_axis, x.rank());
   const bool backwards = n.flag("reverse"), is_narrow = sum_type(x.type()) != x.type();
   const auto step = [&](const Tensor& total, const Indices& at) {
     Indices before = at;
     before[axis] = at[axis] + (backwards ? 1 : -1);
     const Expr exists = in_range(before[axis], x.shape()[axis]);
-    if (n.flag("exclusive")) return select(exists, total(before) + widen(x(before)), 0);
-    return select(exists, total(before) + widen(x(at)), widen(x(at)));
+    if (n.flag("exclusive")) return select(exists, combine(total(before), widen(x(before))), identity);
+    return select(exists, combine(total(before), widen(x(at))), widen(x(at)));
   };
   const Tensor total = scan(n.name + (is_narrow ? ".wide" : ""), sum_type(x.type()), x.shape(), static_cast<int>(axis),
                             step, {.backwards = backwards});
   return is_narrow ? elementwise(n.name, {total}, [&](const std::vector<Expr>& e) { return cast(x.type(), e[0]); })
                    : total;
 }
+
+/// log(exp(a) + exp(b))
+Expr log_add_exp(const Expr& a, const Expr& b) { return max(a, b) + log1p(exp(select(a == b, 0, -abs(a - b)))); }
 
 using Activation = std::function<Expr(const Expr&)>;
 
@@ -275,9 +279,14 @@ std::vector<Converter> scan_converters() {
     return own;
   };
   return {
-      {"CumSum", 2, {"exclusive", "reverse"}, convert_cum_sum},
+      {"CumProd",
+       2,
+       {"exclusive", "reverse"},
+       [](Node& n) { return accumulated(n, n.known_integer(1), operator*, 1); }},
+      {"CumSum", 2, {"exclusive", "reverse"}, [](Node& n) { return accumulated(n, n.known_integer(1), operator+, 0); }},
       {"GRU", 6, with({"linear_before_reset"}), convert_recurrence<Cell::gru>},
       {"LSTM", 8, with({"input_forget"}), convert_recurrence<Cell::lstm>},
+      {"LogCumSumExp", 1, {"axis"}, [](Node& n) { return accumulated(n, n.integer("axis", 0), log_add_exp, 0); }},
       {"RNN", 6, with({}), convert_recurrence<Cell::simple>},
   };
 }
