@@ -54,9 +54,9 @@ class Description {
 
   void write(const Target& target) {
     const auto& [triple, cpu, vector_bytes, vector_registers, fused_multiply_add, lane_masks, l1_bytes, l2_bytes,
-                 l3_bytes, threads, core, model] = target;
+                 l3_bytes, threads, core, model, byte_dots] = target;
     add(triple, cpu, vector_bytes, vector_registers, fused_multiply_add, lane_masks, l1_bytes, l2_bytes, l3_bytes,
-        threads, core, model);
+        threads, core, model, byte_dots);
     add(cpu_name(target), instruction_set_of(target).features);
   }
 
@@ -122,8 +122,8 @@ class Description {
     if (const auto* affine = as<Affine>(expr)) return add(affine->coefficients, affine->constant);
     if (as<Variable>(expr) == nullptr) fail<InternalError>("a definition has a node of kind {}", expr->kind.index());
     const auto& [name, id, role, extent, hints] = *as<Variable>(expr);
-    const auto& [typical, most] = hints;
-    add(name, role, extent, typical, most);
+    const auto& [least, typical, most] = hints;
+    add(name, role, extent, least, typical, most);
   }
 
   std::string bytes_;
