@@ -14,8 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TIDY = "clang-tidy-19"
-# Clang 19 reports what libstdc++ 12 uses inside std::stable_sort. GCC's build still reports our own deprecated calls.
+# From release 22 on, the checks skip system headers, which halves their time.
+TIDY = "clang-tidy-22"
+# Clang reports what libstdc++ 12 uses inside std::stable_sort. GCC's build still reports our own deprecated calls.
 QUIET_STABLE_SORT = "--extra-arg=-Wno-deprecated-declarations"
 
 
@@ -24,7 +25,7 @@ def fingerprint(entry: dict[str, str], settings: bytes) -> str:
     flags = shlex.split(entry["command"])[1:]
     del flags[flags.index("-o") : flags.index("-o") + 2]
     flags.remove("-c")
-    command = ["clang++-19", *flags, "-E", "-frewrite-includes", "-w"]
+    command = ["clang++-22", *flags, "-E", "-frewrite-includes", "-w"]
     text = subprocess.run(command, cwd=entry["directory"], capture_output=True, check=False).stdout
     return hashlib.sha256((settings + " ".join(flags).encode() + text).replace(bytes(ROOT), b"")).hexdigest()
 
