@@ -39,17 +39,17 @@ Json to_json(const std::string& name, const Explanation& whole, const Arguments&
   Json stages = Json::array();
   for (const Explanation::Stage& stage : whole.stages) stages.push_back(to_json(stage));
   Json object = {{"name", name},
-          {"target", arguments.target},
-          {"threads", whole.threads},
-          {"sampled", whole.sampled},
-          {"instructions", whole.instructions},
-          {"busy", whole.busy},
-          {"scratch_bytes", whole.scratch_bytes},
-          {"packed_bytes", whole.packed_bytes},
-          {"code_size", whole.code_size},
-          {"seconds", whole.seconds},
-          {"findings", whole.findings},
-          {"stages", stages}};
+                 {"target", arguments.target},
+                 {"threads", whole.threads},
+                 {"sampled", whole.sampled},
+                 {"instructions", whole.instructions},
+                 {"busy", whole.busy},
+                 {"scratch_bytes", whole.scratch_bytes},
+                 {"packed_bytes", whole.packed_bytes},
+                 {"code_size", whole.code_size},
+                 {"seconds", whole.seconds},
+                 {"findings", whole.findings},
+                 {"stages", stages}};
   if (!whole.sizes.empty()) object["sizes"] = whole.sizes;
   return object;
 }

@@ -25,7 +25,8 @@ std::vector<int64_t> extents_in(std::string_view text) {
   std::vector<int64_t> extents;
   for (const auto part : std::views::split(text, ':')) {
     int64_t value = -1;
-    if (std::from_chars(part.data(), part.data() + part.size(), value).ptr != part.data() + part.size() || value < 0) return {};
+    if (std::from_chars(part.data(), part.data() + part.size(), value).ptr != part.data() + part.size() || value < 0)
+      return {};
     extents.push_back(value);
   }
   return extents;
@@ -36,7 +37,8 @@ void set_dimensions(const std::vector<std::string>& texts, Arguments& arguments)
     const size_t equals = text.rfind('=');
     const auto extents = extents_in(equals == std::string::npos ? "" : text.substr(equals + 1));
     if (extents.empty() || extents.size() > 3 || !std::ranges::is_sorted(extents)) {
-      throw CLI::ValidationError("--dim", text + " is not a name, '=' and an extent, or a rising range such as 1:512 or 1:128:512");
+      throw CLI::ValidationError(
+          "--dim", text + " is not a name, '=' and an extent, or a rising range such as 1:512 or 1:128:512");
     }
     const std::string name = text.substr(0, equals);
     arguments.dimensions.erase(name);

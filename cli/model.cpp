@@ -41,7 +41,7 @@ std::map<std::string, int64_t> sizes_of(const OnnxModel& model, const std::vecto
 Case build_model(const std::string& name, const Arguments& arguments) {
   OnnxOptions options{.dimensions = arguments.dimensions,
                       .warn = [&](const std::string& message) { print_warning(arguments.source + ": " + message); },
-.ranges = arguments.ranges};
+                      .ranges = arguments.ranges};
   for (const std::string& path : arguments.inputs) options.inputs.push_back(read_array(path));
   const OnnxModel model = import_onnx(arguments.source, options);
   Case built{{name, "model", model.inputs, model.outputs}, model.parameters, options.inputs};

@@ -24,7 +24,8 @@ Buffer read_input(const std::string& path, const Tensor& input) {
 
 Buffer random_input(const Tensor& input, uint64_t seed) {
   std::vector<int64_t> extents;
-  for (const Expr& extent : input.shape()) extents.push_back(at_typical_sizes(extent, limits::elements).as_integer().value_or(0));
+  for (const Expr& extent : input.shape())
+    extents.push_back(at_typical_sizes(extent, limits::elements).as_integer().value_or(0));
   return random_buffer(input.type(), extents, seed);
 }
 
@@ -32,7 +33,8 @@ Buffer random_input(const Tensor& input, uint64_t seed) {
 
 std::vector<Entry> open_source(const Arguments& arguments) {
   if (is_model(arguments.source)) return {open_model(arguments)};
-  if (!arguments.dimensions.empty() || !arguments.ranges.empty()) fail("--dim is for ONNX models, and '{}' is a workload file", arguments.source);
+  if (!arguments.dimensions.empty() || !arguments.ranges.empty())
+    fail("--dim is for ONNX models, and '{}' is a workload file", arguments.source);
   std::vector<Entry> entries;
   for (const WorkloadLine& line : read_workloads(arguments.source, arguments.case_glob)) {
     entries.push_back({line.name, [line] { return Case{build_workload(line)}; }});

@@ -32,7 +32,8 @@ struct OnnxOptions {
 struct OnnxLayer {
   std::string name;
   std::string op;
-  /// Of convolutions, pooling and matrix products. A range counts as in the given inputs, or else as its `typical` or `most`.
+  /// Of convolutions, pooling and matrix products. A range counts as in the given inputs, or else as its `typical` or
+  /// `most`.
   double flops = 0;
   std::vector<Tensor> inputs = {};
   std::vector<Tensor> outputs = {};

@@ -53,7 +53,8 @@ bool is_in_range_by_rows(const Expr& index, const Expr& extent, const Facts& fac
   // The row and the column of a position.
   if ((is_op(index, Op::div) || is_op(index, Op::mod)) && depth > 0 && prove(1 <= index->args[1], facts)) {
     const Expr &position = index->args[0], &width = index->args[1];
-    if (is_op(index, Op::mod) ? equal(width, extent) : is_in_range_by_rows(position, simplify(extent * width), facts, depth - 1))
+    if (is_op(index, Op::mod) ? equal(width, extent)
+                              : is_in_range_by_rows(position, simplify(extent * width), facts, depth - 1))
       return true;
   }
   const Linear whole = Linear::of(extent);

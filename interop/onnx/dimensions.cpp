@@ -132,7 +132,8 @@ std::string advice_on_ranges(const std::vector<Tensor>& operands) {
   for (const Expr& size : sizes_of(sources))
     ranges.push_back(fmt::format("dimension '{}' is {}", as<Variable>(size)->name, values_of(size)));
   if (ranges.empty()) return "";
-  return fmt::format(", where {}. If the node needs it, narrow the range or give one value", fmt::join(ranges, " and "));
+  return fmt::format(", where {}. If the node needs it, narrow the range or give one value",
+                     fmt::join(ranges, " and "));
 }
 
 }  // namespace weft::importer

@@ -163,7 +163,8 @@ class Importer {
     for (const std::string& problem : problems) problems_.add(place, problem);
     const auto available = [&](const std::string& name) { return name.empty() || values_.at(name).tensor.defined(); };
     if (problems.empty() && std::ranges::all_of(node.inputs, available)) {
-      problems_.attempt(place, [&] { convert(node, *converter, label_for(node, number)); }, [&] { return advice_for(node); });
+      problems_.attempt(
+          place, [&] { convert(node, *converter, label_for(node, number)); }, [&] { return advice_for(node); });
     }
     // What could not be made stays undefined, and its readers are passed over.
     for (const std::string& name : node.outputs) values_.try_emplace(name);
@@ -214,7 +215,8 @@ class Importer {
       if (fixed && tensor != tensors[i]) widening_.note_folded(tensor, tensors[i]);
       values_[name] = {tensor, fixed || tensor->table, readers_[name] == 1 ? node.refold : Refold(),
                        results[i].quantized, results[i].bits};
-      if (!values_[name].fixed && !holds_sizes && std::ranges::count(layer.inputs, tensor) == 0) layer.outputs.push_back(tensor);
+      if (!values_[name].fixed && !holds_sizes && std::ranges::count(layer.inputs, tensor) == 0)
+        layer.outputs.push_back(tensor);
     }
     layer.flops = node.flops;
     layer.flops *= dimensions_.share_of_work(layer);

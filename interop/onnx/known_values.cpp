@@ -2,12 +2,12 @@
 #include <weft/interop/onnx/size_arithmetic.h>
 #include <weft/ir/definition.h>
 #include <weft/ir/fold.h>
-#include <weft/ir/print.h>
-#include <weft/ops/volume.h>
-#include <weft/runtime/limits.h>
 #include <weft/ir/interpreter.h>
+#include <weft/ir/print.h>
 #include <weft/ir/shape.h>
+#include <weft/ops/volume.h>
 #include <weft/runtime/fail.h>
+#include <weft/runtime/limits.h>
 
 #include <algorithm>
 

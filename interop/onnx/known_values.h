@@ -31,7 +31,8 @@ class KnownValues {
 
   const std::vector<Tensor>& shape_operands() const { return shape_operands_; }
 
-  /// A table in place of a small tensor that depends on tables alone, or on sizes that leave it constant, and any other tensor as it is.
+  /// A table in place of a small tensor that depends on tables alone, or on sizes that leave it constant, and any other
+  /// tensor as it is.
   Tensor folded(const Tensor& tensor) const;
 
  private:

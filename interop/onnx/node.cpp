@@ -66,7 +66,8 @@ Shape Node::known_extents(size_t i) const {
   if (is_float(input(i).type()))
     fail<DefinitionError>("input {} must hold integers, not {}", i, name_of(input(i).type()));
   Shape extents = known.symbolic_operand(input(i));
-  for (Expr& extent : extents) extent = is_constant(extent) ? make_integer(i64, *extent.as_integer()) : as_extent(extent);
+  for (Expr& extent : extents)
+    extent = is_constant(extent) ? make_integer(i64, *extent.as_integer()) : as_extent(extent);
   return extents;
 }
 

@@ -14,7 +14,8 @@ void Problems::add(const Place& place, const std::string& cause) {
   }
 }
 
-void Problems::attempt(const Place& place, const std::function<void()>& action, const std::function<std::string()>& advice) {
+void Problems::attempt(const Place& place, const std::function<void()>& action,
+                       const std::function<std::string()>& advice) {
   try {
     action();
   } catch (const InternalError&) {

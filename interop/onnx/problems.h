@@ -19,7 +19,8 @@ class Problems {
   void add(const Place& place, const std::string& cause);
 
   /// Notes an error of `action`, and goes on. `advice` is asked for what to add to the error.
-  void attempt(const Place& place, const std::function<void()>& action, const std::function<std::string()>& advice = {});
+  void attempt(const Place& place, const std::function<void()>& action,
+               const std::function<std::string()>& advice = {});
 
   bool empty() const { return problems_.empty(); }
 

@@ -36,7 +36,8 @@ Tensor sliced(const std::string& name, const Tensor& x, const std::vector<Cut>& 
 /// As `check_range`, for the least value that each extent can have.
 void check_extents(std::string_view attribute, const Shape& extents, int64_t least) {
   std::vector<int64_t> values;
-  for (const Expr& extent : extents) values.push_back(is_constant(extent) || !prove(extent >= 0) ? extent->range.low : 0);
+  for (const Expr& extent : extents)
+    values.push_back(is_constant(extent) || !prove(extent >= 0) ? extent->range.low : 0);
   check_range(attribute, values, least);
 }
 
@@ -89,7 +90,8 @@ Outputs convert_split(Node& n) {
   Shape starts = {0};
   for (const Expr& part : sizes) starts.push_back(canonical(starts.back() + part));
   if (std::ssize(sizes) != count || n.integer("num_outputs", count) != count || !same_extent(starts.back(), size)) {
-    fail<DefinitionError>("split {} does not divide {} elements among {} outputs", describe(sizes), to_string(size), count);
+    fail<DefinitionError>("split {} does not divide {} elements among {} outputs", describe(sizes), to_string(size),
+                          count);
   }
   std::vector<Tensor> parts;
   for (size_t i = 0; i < sizes.size(); ++i)
@@ -127,8 +129,7 @@ Outputs convert_concat(Node& n) {
   }
   if (parts.size() < 2) return parts.empty() ? n.input(0) : parts[0];
   shape[axis] = starts.back();
-  return compute(n.name, shape,
-                 [&](const Indices& at) { return concatenated(parts, axis, starts, at); });
+  return compute(n.name, shape, [&](const Indices& at) { return concatenated(parts, axis, starts, at); });
 }
 
 /// Negative pads crop.
@@ -249,8 +250,7 @@ int64_t block_size(const Node& n, const std::vector<size_t>& axes) {
   Shape shape = n.input(0).shape();
   for (const size_t axis : axes) {
     const auto blocks = exact_quotient(shape[axis], block);
-    if (!blocks)
-      fail<DefinitionError>("blocksize {} does not fit {}", block, describe(n.input(0).shape()));
+    if (!blocks) fail<DefinitionError>("blocksize {} does not fit {}", block, describe(n.input(0).shape()));
     shape[axis] = *blocks;
   }
   return block;

@@ -1,9 +1,9 @@
 #include <weft/interop/onnx/elementary.h>
 #include <weft/interop/onnx/node.h>
+#include <weft/ir/node.h>
 #include <weft/ir/reduction.h>
 #include <weft/ir/scan.h>
 #include <weft/ops/operands.h>
-#include <weft/ir/node.h>
 #include <weft/ops/volume.h>
 #include <weft/runtime/fail.h>
 
@@ -124,7 +124,8 @@ class Recurrence {
         const Expr& b = at[batch_first_ ? 0 : 1];
         return of_direction(at[batch_first_ ? 1 : 0], [&](int64_t d) {
           if (steps_.as_integer() == 0) return initial(d, part, b, at[2]);
-          const Expr last = within_length(0, b, states[d][part](is_backwards(d) ? 0 : canonical(steps_ - 1), b, at[2]), 0);
+          const Expr last =
+              within_length(0, b, states[d][part](is_backwards(d) ? 0 : canonical(steps_ - 1), b, at[2]), 0);
           return steps_->range.low > 0 ? last : select(steps_ > 0, last, initial(d, part, b, at[2]));
         });
       }));

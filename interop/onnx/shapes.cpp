@@ -71,7 +71,8 @@ Outputs convert_shape(Node& n) {
 
 Outputs convert_size(Node& n) {
   const Expr count = count_of(n.input(0).shape());
-  return is_constant(count) ? constant(n.name, Buffer::scalar(*count.as_integer())) : compute(n.name, {}, [&] { return count; });
+  return is_constant(count) ? constant(n.name, Buffer::scalar(*count.as_integer()))
+                            : compute(n.name, {}, [&] { return count; });
 }
 
 /// Integers are counted exactly. Floats are subtracted in float32, unless they are float64, and divided in float64.
@@ -146,7 +147,8 @@ Outputs convert_reshape(Node& n) {
   }
   if (!open.empty()) {
     const auto rest = exact_quotient(count_of(x.shape()), count_of(shape));
-    if (open.size() > 1 || !rest) fail<DefinitionError>("shape {} cannot become {}", describe(x.shape()), describe(wanted));
+    if (open.size() > 1 || !rest)
+      fail<DefinitionError>("shape {} cannot become {}", describe(x.shape()), describe(wanted));
     shape[open[0]] = *rest;
   }
   return reshaped(n.name, x, shape);
@@ -157,8 +159,7 @@ Outputs convert_flatten(Node& n) {
   const int64_t axis = n.integer("axis", 1);
   const auto cut =
       shape.begin() + (axis == std::ssize(shape) ? axis : static_cast<int64_t>(axis_in(axis, std::ssize(shape))));
-  return reshaped(n.name, n.input(0),
-                  {count_of(Shape(shape.begin(), cut)), count_of(Shape(cut, shape.end()))});
+  return reshaped(n.name, n.input(0), {count_of(Shape(shape.begin(), cut)), count_of(Shape(cut, shape.end()))});
 }
 
 Outputs convert_squeeze(Node& n) {

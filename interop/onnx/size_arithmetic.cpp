@@ -44,7 +44,8 @@ class SymbolicEvaluator {
     ExprMap<Expr> point;
     for (size_t i = 0; i < at.size(); ++i) point[formula.axes[i]] = at[i];
     const int component = tensor.component();
-    const Expr value = formula.combiner ? reduced(formula, point)[component] : evaluate(formula.values[component], point);
+    const Expr value =
+        formula.combiner ? reduced(formula, point)[component] : evaluate(formula.values[component], point);
     return elements_[key] = simplify(value);
   }
 
@@ -109,7 +110,8 @@ class SymbolicEvaluator {
       const Expr value = evaluate(arg, values);
       const bool decides = as<Read>(expr) != nullptr || (is_op(expr, Op::select) && args.empty());
       args.push_back(decides ? simplify(value) : value);
-      if (is_op(expr, Op::select) && is_constant(args[0])) return evaluate(expr->args[is_true(args[0]) ? 1 : 2], values);
+      if (is_op(expr, Op::select) && is_constant(args[0]))
+        return evaluate(expr->args[is_true(args[0]) ? 1 : 2], values);
     }
     if (const auto* read = as<Read>(expr)) return element(read->tensor, args);
     Expr value = fold(with_args(expr, std::move(args)));
@@ -145,7 +147,8 @@ Expr without_conversion(const Expr& node) {
   if (sizes.size() != 1) return node;
   const int64_t least = sizes[0]->range.low, count = sizes[0]->range.high - least + 1;
   if (count > most_tabulated / node->tree_size) return node;
-  const Tensor table = compute("values", {count}, [&](const Expr& i) { return substitute(node, {{sizes[0], i + least}}); });
+  const Tensor table =
+      compute("values", {count}, [&](const Expr& i) { return substitute(node, {{sizes[0], i + least}}); });
   const Buffer buffer = interpret({table}, {}, {})[0];
   const std::span<const int64_t> values = buffer.as<int64_t>();
   if (std::ranges::any_of(values, [](int64_t v) { return v != static_cast<int32_t>(v); })) return node;
@@ -175,7 +178,8 @@ std::vector<Expr> sizes_of(std::span<const Tensor> definitions) {
 }
 
 std::vector<Expr> symbolic_elements(const Tensor& tensor, const std::function<Buffer(const Tensor&)>& values_of) {
-  const int64_t count = constant_extent(fmt::format("the length of '{}'", tensor.name()), element_count(tensor.shape()));
+  const int64_t count =
+      constant_extent(fmt::format("the length of '{}'", tensor.name()), element_count(tensor.shape()));
   SymbolicEvaluator evaluator(tensor, values_of);
   std::vector<Expr> elements;
   for (int64_t i = 0; i < count; ++i) {
@@ -189,7 +193,8 @@ std::vector<Expr> symbolic_elements(const Tensor& tensor, const std::function<Bu
 Expr as_extent(const Expr& value) {
   Expr extent = canonical(Rewriter(without_conversion)(simplify(cast(i64, value))));
   visit(extent, [&](const Expr& node) {
-    if (is_float(node.type())) fail<DefinitionError>("the extent {} is not a whole expression of the sizes", brief(extent));
+    if (is_float(node.type()))
+      fail<DefinitionError>("the extent {} is not a whole expression of the sizes", brief(extent));
   });
   return extent;
 }

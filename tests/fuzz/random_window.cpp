@@ -80,7 +80,8 @@ class WindowMaker {
       signal_.push_back({batch, batch.extent()});
     }
     if (choices_.chance(15)) return;
-    const int64_t groups = choices_.among({1, 1, 1, 2, 3}), inputs = choices_.among({3, 1, 2, 8, 9, is_quantized_ ? 36 : 4});
+    const int64_t groups = choices_.among({1, 1, 1, 2, 3}),
+                  inputs = choices_.among({3, 1, 2, 8, 9, is_quantized_ ? 36 : 4});
     const int64_t outputs = choices_.among({2, 1, 5, 8, 11});
     const Axis k = result(groups * outputs);
     if (kind_ == Kind::pooling || kind_ == Kind::overlap_add) return signal_.push_back({k, k.extent()});
@@ -124,12 +125,13 @@ class WindowMaker {
     program_.inputs.push_back(input);
     const uint64_t seed = program_.inputs.size();
     program_.buffers.push_back(choices_.chance(50) ? random_buffer(sized, seed) : testing::small_integers(sized, seed));
-    if (is_integer(input.type()) && byte_size(input.type()) < 4) program_.buffers.back() = testing::extremes(sized, seed);
+    if (is_integer(input.type()) && byte_size(input.type()) < 4)
+      program_.buffers.back() = testing::extremes(sized, seed);
     return input.type() == f16 ? cast(f32, input(indices)) : input(indices);
   }
 
-  Expr read_in_any_order(Tensor (*input)(std::string, DType, const Shape&), const char* name,
-                         DType type, std::vector<Indexed> axes) {
+  Expr read_in_any_order(Tensor (*input)(std::string, DType, const Shape&), const char* name, DType type,
+                         std::vector<Indexed> axes) {
     if (choices_.chance(50)) choices_.shuffle(axes);
     if (axes.size() > 1 && !is_symbolic_ && choices_.chance(10)) {
       const Indexed inner = axes.back();
@@ -165,13 +167,15 @@ class WindowMaker {
     const Expr is_high = halved.index % 2;
     halved = {halved.index / 2, (halved.extent + 1) / 2};
     const Expr pair = read_in_any_order(choices_.chance(70) ? parameter : placeholder, "w", u8, axes);
-    const Expr bits = choices_.chance(50) ? (pair >> cast(u8, is_high * 4)) & 15 : select(is_high == 0, pair & 15, pair >> 4);
+    const Expr bits =
+        choices_.chance(50) ? (pair >> cast(u8, is_high * 4)) & 15 : select(is_high == 0, pair & 15, pair >> 4);
     return cast(type_ == f16 ? f32 : type_, bits) - 8;
   }
 
   /// Its guards go into a stage before the reduction, into the term, or stay for `where`.
   Expr read_signal() {
-    Expr value = is_quantized_ ? read_quantized(placeholder, "x", signal_) : read_in_any_order(placeholder, "x", type_, signal_);
+    Expr value =
+        is_quantized_ ? read_quantized(placeholder, "x", signal_) : read_in_any_order(placeholder, "x", type_, signal_);
     if (choices_.chance(20)) value = choices_.chance(50) ? max(value, 0) : value - 2;
     if (is_staged_ || choices_.chance(40)) value = select(all_of(std::exchange(inside_, {})), value, 0);
     return is_staged_ ? staged(value) : value;
@@ -210,7 +214,8 @@ class WindowMaker {
   Expr read_filter() {
     if (!is_symbolic_ && choices_.chance(12)) return read_nibbles();
     const auto input = choices_.chance(60) ? parameter : placeholder;
-    const Expr value = is_quantized_ ? read_quantized(input, "w", filter_) : read_in_any_order(input, "w", type_, filter_);
+    const Expr value =
+        is_quantized_ ? read_quantized(input, "w", filter_) : read_in_any_order(input, "w", type_, filter_);
     if (choices_.chance(10)) return select(filter_.back().index != 1, value, 0);
     return choices_.chance(10) ? value * (cast(value.type(), filter_[0].index) + 1) : value;
   }

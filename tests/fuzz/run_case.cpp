@@ -177,7 +177,8 @@ void print_case(const Recipe& recipe) {
                    "Target target = target_named(\"{}\");\n"
                    "target.vector_bytes = {}, target.vector_registers = {}, target.lane_masks = {};\n"
                    "target.byte_dots = ByteDots{{{}}};\n",
-                   target.cpu, target.vector_bytes, target.vector_registers, target.lane_masks, static_cast<int>(target.byte_dots))
+                   target.cpu, target.vector_bytes, target.vector_registers, target.lane_masks,
+                   static_cast<int>(target.byte_dots))
             << "Schedule schedule(outputs);\n"
             << std::flush;
   for (const auto& [role, buffers] : {std::pair("input", &drawn.inputs), std::pair("output", &drawn.results)}) {

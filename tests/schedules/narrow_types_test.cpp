@@ -87,7 +87,8 @@ TEST(Dots, TakeAnyNumberOfTermsAtRunTime) {
   const Tensor a = placeholder("a", u8, {16, n}), b = placeholder("b", u8, {n, 16}), y = integer_product(a, b);
   for (const Schedule& schedule : schedules_for(y)) {
     for (const int64_t terms : {0, 1, 7, 70}) {
-      run_checked(schedule, {a, b}, extremes_of({placeholder("a", u8, {16, terms}), placeholder("b", u8, {terms, 16})}));
+      run_checked(schedule, {a, b},
+                  extremes_of({placeholder("a", u8, {16, terms}), placeholder("b", u8, {terms, 16})}));
     }
   }
 }
@@ -130,8 +131,9 @@ TEST(SplitTerms, GivesEachDigitALoop) {
   const Tensor y = compute("y", {}, [&] { return sum(a(r) * s(r / 4), {r}); });
   Schedule schedule({y});
   EXPECT_EQ(schedule[y].rewrite("split_terms").reduce_axes().size(), 2);
-  EXPECT_EQ(run_checked(schedule, {a, s}, {Buffer::of(i32, {8}, {1, 2, 3, 4, 5, 6, 7, 8}), Buffer::of(i32, {2}, {1, 10})}),
-            Values{270});
+  EXPECT_EQ(
+      run_checked(schedule, {a, s}, {Buffer::of(i32, {8}, {1, 2, 3, 4, 5, 6, 7, 8}), Buffer::of(i32, {2}, {1, 10})}),
+      Values{270});
   EXPECT_TRUE(fails_with<ScheduleError>([&] { schedule[y].rewrite("split_terms"); }, {"needs a quotient"}));
 }
 
