@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -39,12 +40,12 @@ def open_model(file: Path) -> Model:
     return Model(file, inputs, facts["group"], float_model)
 
 
-def check(model: Model, source: list[str], weft: str) -> str:
+def check(model: Model, source: list[str], weft: str, options: Sequence[str] = ()) -> str:
     """The relative L2 error of the worst output: from onnxruntime's, or for a quantized model from its float one."""
     with tempfile.TemporaryDirectory() as folder:
         peer = [*PEER, *source, *([f"--float-model={model.float_model}"] if model.float_model else [])]
         for mode in ("inexact", "exact"):
-            run = [weft, "run", *source, f"--{mode}", "--output-dir", f"{folder}/{mode}"]
+            run = [weft, "run", *source, *options, f"--{mode}", "--output-dir", f"{folder}/{mode}"]
             subprocess.run(run, check=True, stdout=subprocess.DEVNULL)
             peer.append(f"--check={folder}/{mode}")
         errors = json.loads(subprocess.check_output(peer))
@@ -75,7 +76,10 @@ def compare(source: list[str], arguments: argparse.Namespace) -> tuple[Figures, 
     ours, exact, theirs = [], [], []
     for _ in range(arguments.rounds):
         theirs.append(json.loads(subprocess.check_output([*PEER, *timed], env=os.environ | with_huge_pages({}))))
-        ours.append(time_weft(bench))
+        with tempfile.TemporaryDirectory() as cache:
+            cold = time_weft([*bench, f"--cache={cache}"])
+            warm = time_weft([arguments.weft, "bench", *source, "--json", "--seconds=0.01", f"--cache={cache}"])
+        ours.append(cold | {"warm": warm["ready"]})
         exact.append(time_weft([*bench, "--exact"]))
 
     def medians(rounds: list[Figures]) -> Figures:
@@ -109,6 +113,7 @@ def main() -> None:
         "ratio",
         "exact ratio",
         "seconds to ready",
+        "with a warm cache",
         "peak MiB",
     ]
     table = Table(headings, max(map(len, names)))
@@ -123,7 +128,8 @@ def main() -> None:
             ratio = peer["ms"] / side["ms"]
             ratios.setdefault(f"{model.group}, {mode}", []).append(ratio)
             cells.append(f"{ratio:.2f}")
-        cells += [f"{ours['ready']:.2f} / {peer['ready']:.2f}", f"{ours['mib']:.0f} / {peer['mib']:.0f}"]
+        cells += [f"{ours['ready']:.2f} / {peer['ready']:.2f}", f"{ours['warm']:.2f}"]
+        cells.append(f"{ours['mib']:.0f} / {peer['mib']:.0f}")
         print(table.row(cells), flush=True)
     print(f"\nMeans are geometric, with no model counted above {CAP:g}x.")
     for name, values in ratios.items():
