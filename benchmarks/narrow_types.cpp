@@ -34,6 +34,7 @@ struct Case {
   std::string name;
   Define wide, narrow;
   bool binds_weights = true;
+  bool is_inexact = false;  ///< off for convolutions, whose float side would multiply less
 };
 
 Define multiply(int64_t m, int64_t n, int64_t depth, DType data, const Matrix& matrix) {
@@ -122,7 +123,7 @@ std::vector<Case> cases() {
                        bool binds = true) {
     const auto [m, n, depth] = sizes;
     all.push_back({fmt::format("{}x{}x{}, {}{}", m, n, depth, name, binds ? "" : ", not bound"),
-                   multiply(m, n, depth, f32, plain(f32)), multiply(m, n, depth, data, matrix), binds});
+                   multiply(m, n, depth, f32, plain(f32)), multiply(m, n, depth, data, matrix), binds, true});
   };
   constexpr std::array<int64_t, 3> vector = {1, 4096, 4096};
   for (const bool binds : {true, false}) {
@@ -155,7 +156,7 @@ std::vector<Case> cases() {
 /// Returns a call of the kernel.
 std::function<void()> prepare(const Case& entry, const Define& formula, const Target& target, bool shows) {
   Inputs inputs{entry.binds_weights};
-  const Schedule schedule = auto_schedule({formula(inputs)}, {.target = target, .inexact = false});
+  const Schedule schedule = auto_schedule({formula(inputs)}, {.target = target, .inexact = entry.is_inexact});
   if (shows) fmt::print("{}\n{}\n", schedule.to_cpp(), lower(schedule, {.target = target, .after = "asm"}));
   std::vector<Tensor> all = inputs.given;
   std::vector<Buffer> given, bound;

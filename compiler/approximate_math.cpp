@@ -137,9 +137,7 @@ Expr approximate_sigmoid(const Expr& x) {
 
 Expr approximate_erf(const Expr& x) {
   const Expr size = at_most(abs(x), x.type() == f64 ? 6 : 4);
-  const Expr near = mul_add(polynomial(size * size, polynomials::erf32, polynomials::erf64), size, size);
-  const Expr far = -exp_minus_one(polynomial(size - 1, polynomials::erfc32, polynomials::erfc64));
-  return times_sign_of(select(size < 1, near, far), x);
+  return times_sign_of(abs(exp_minus_one(size * polynomial(size, polynomials::erf32, polynomials::erf64))), x);
 }
 
 // ---- Logarithms ----

@@ -70,7 +70,7 @@ Interval operation_range(Op op, const Node& node, const std::function<Interval(c
     }
     case Op::bit_and: {
       const Interval a = arg(0), b = arg(1);
-      if (a.low >= 0) return {0, a.high};
+      if (a.low >= 0) return {0, b.low >= 0 ? std::min(a.high, b.high) : a.high};
       return b.low >= 0 ? Interval{0, b.high} : Interval{};
     }
     default:

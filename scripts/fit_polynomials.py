@@ -69,16 +69,13 @@ def main() -> None:
     getcontext().prec = 80
     root_pi = pi.sqrt()
 
-    def erf_over_x(z: Decimal) -> Decimal:
-        return 2 / root_pi * series(lambda k: (-z) ** k / (math.factorial(k) * (2 * k + 1)), 200)
+    def erf(x: Decimal) -> Decimal:
+        return 2 * x / root_pi * series(lambda k: (-x * x) ** k / (math.factorial(k) * (2 * k + 1)), 200)
 
-    def erfc_past_one(t: Decimal) -> Decimal:
-        return 1 - (t + 1) * erf_over_x((t + 1) ** 2)
-
-    def erfc_weight(end: float) -> Function:
+    def erf_weight(end: float) -> Function:
         """Levels off, so that the fit stays close where erf has to round to 1."""
-        floor = 10 * erfc_past_one(Decimal(end))
-        return lambda t: erfc_past_one(t) + floor
+        floor = 10 * (1 - erf(Decimal(end)))
+        return lambda x: x * (1 - erf(x) + floor) / erf(x)
 
     def atanh_tail(first: int) -> Function:
         return lambda z: series(lambda k: 2 * z**k / (2 * k + first), 50)
@@ -88,12 +85,11 @@ def main() -> None:
 
     print("// Printed by scripts/fit_polynomials.py. Coefficients are lowest first, and errors are relative.")
     print("#pragma once\n\n#include <array>\n#include <cstdint>\n\nnamespace weft::polynomials {\n")
-    for bits, erf_end, counts in ((32, 3.0, (5, 3, 7, 7, 3, 4)), (64, 5.0, (11, 7, 12, 19, 6, 7))):
+    for bits, erf_end, counts in ((32, 4.0, (5, 3, 9, 3, 4)), (64, 6.0, (11, 7, 24, 6, 7))):
         fits: list[tuple[str, str, Function, Function, float, float]] = [
             ("exp", "(eʳ - 1 - r) / r² in r", lambda r: (r.exp() - 1 - r) / r**2, abs, -0.3467, 0.3467),
             ("log", "(2·atanh(s) - 2·s) / s³ in s²", atanh_tail(3), lambda z: z / 2, 0, 0.0295),
-            ("erf", "erf(x) / x - 1 in x²", lambda z: erf_over_x(z) - 1, lambda z: 1 / erf_over_x(z), 0, 1),
-            ("erfc", "log(erfc(1 + t)) in t", lambda t: erfc_past_one(t).ln(), erfc_weight(erf_end), 0, erf_end),
+            ("erf", "log(1 - erf(x)) / x in x", lambda x: (1 - erf(x)).ln() / x, erf_weight(erf_end), 0, erf_end),
             ("sin", "(sin(r) - r) / r³ in r²", taylor_tail(3), abs, 0, 0.617),
             ("cos", "(cos(r) - 1) / r² in r²", taylor_tail(2), abs, 0, 0.617),
         ]

@@ -29,6 +29,8 @@ constexpr auto rules = std::to_array<Rule>({
     {"fuse_products", rewrites::fuse_products, "a written-out sum of three or more products in float32 or float64",
      false},
     {"split_terms", rewrites::split_terms, "a quotient or remainder of a reduction axis by a divisor of its extent"},
+    {"pack_nibbles", rewrites::pack_nibbles,
+     "terms that turn 4 bits of a parameter into a float, a multiple of 8 of them"},
     {"dot_pairs", rewrites::dot_pairs, "a 32-bit sum of products of two 16-bit integers, less any zero points"},
     {"dot_u8s8", rewrites::dot_u8s8, "a 32-bit sum of products of two bytes, less any zero points"},
     {"dot_s8s8", rewrites::dot_s8s8, "a 32-bit sum of products of two bytes, less any zero points"},

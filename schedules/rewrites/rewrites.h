@@ -24,6 +24,7 @@ std::optional<Rewritten> skip_masked(const Graph& graph, int id);
 std::optional<Rewritten> pad_operand(const Graph& graph, int id);
 std::optional<Rewritten> write_out(const Graph& graph, int id);
 std::optional<Rewritten> split_terms(const Graph& graph, int id);
+std::optional<Rewritten> pack_nibbles(const Graph& graph, int id);
 
 // These are for integer sums of products, which then take their terms from words.
 std::optional<Rewritten> dot_pairs(const Graph& graph, int id);

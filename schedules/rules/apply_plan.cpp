@@ -234,7 +234,9 @@ class PlanApplier {
     }
     View stored = *group_->epilogue;
     stored.is_reduction = false;
-    const TiledLoops tiled = cut_into_tiles(root_, stored, loops, *tile_);
+    Tile joined = *tile_;
+    joined.is_joined = group_->root.chain > 0;
+    const TiledLoops tiled = cut_into_tiles(root_, stored, loops, joined);
     for (const size_t d : kernel_->order) {
       if (tiled.outer[d].defined()) order.push_back(tiled.outer[d]);
     }

@@ -1,6 +1,7 @@
 #include <weft/ir/linear.h>
 #include <weft/ir/simplify.h>
 #include <weft/ir/words.h>
+#include <weft/runtime/limits.h>
 #include <weft/schedules/rewrites/rewrites.h>
 #include <weft/schedules/rules/counts/traffic.h>
 #include <weft/schedules/rules/model/machine_model.h>
@@ -18,6 +19,8 @@ constexpr double least_uses = 8;
 constexpr int most_widening_nodes = 120;
 /// Weights stay narrow unless storing them wide is predicted to save more than this share of the time.
 constexpr double price_of_memory = 0.05;
+/// A group's scale is applied to its total if it has this many terms, and so few rows share the scaled weights.
+constexpr double least_group = 32, most_rows_of_a_scale = 2;
 
 double estimated_count(const Graph& graph, const std::vector<Axis>& axes) {
   double count = 1;
@@ -119,7 +122,32 @@ void keep_weights_narrow(Scope& scope, int id) {
       continue;
     for (const int stage : chain) scope.stage(stage).compute_inline();
   }
+  if (rewrites::pack_nibbles(scope.graph(), id)) scope.stage(id).rewrite("pack_nibbles");
   if (rewrites::split_terms(scope.graph(), id)) scope.stage(id).rewrite("split_terms");
+}
+
+void hoist_scales_of_groups(Scope& scope, int id) {
+  const Formula formula = scope[id].formula;
+  if (formula.reduce_axes.size() < 2 || scope[id].types[0] != f32 || !scope.is_contraction(id) ||
+      !is_true(formula.where) || formula.axes.size() >= limits::rank)
+    return;
+  const Axis& group = formula.reduce_axes[0];
+  const std::vector<Axis> members(formula.reduce_axes.begin() + 1, formula.reduce_axes.end());
+  const auto is_scale = [&](const rewrites::Factor& factor) {
+    const auto varies = [&](const Axis& axis) { return depends_on(factor.value, axis); };
+    std::vector<Axis> rows = formula.axes;
+    std::erase_if(rows, varies);
+    return varies(group) && std::ranges::none_of(members, varies) &&
+           estimated_count(scope.graph(), rows) <= most_rows_of_a_scale;
+  };
+  const std::vector<rewrites::Factor> factors = rewrites::factors_of(formula.values[0], formula);
+  if (factors.size() < 3 || estimated_count(scope.graph(), members) < least_group ||
+      std::ranges::none_of(factors, is_scale))
+    return;
+  Stage partial = scope.stage(id).rfactor(group);
+  if (!rewrites::hoist_factors(scope.graph(), partial.id())) return;
+  partial.rewrite("hoist_factors");
+  partial.compute_inline();
 }
 
 }  // namespace weft::rules

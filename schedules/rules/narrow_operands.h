@@ -15,4 +15,7 @@ void inline_words(Scope& scope);
 /// Widens a contraction's weights in registers, instead of storing them wide at `bind`, where that costs less.
 void keep_weights_narrow(Scope& scope, int id);
 
+/// Where groups of weights each have a scale, sums each group first. This rounds differently.
+void hoist_scales_of_groups(Scope& scope, int id);
+
 }  // namespace weft::rules

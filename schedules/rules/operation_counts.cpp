@@ -19,6 +19,8 @@ double own_operations(const Expr& expr) {
   const DType operand = expr->args.back()->type;
   const double widening = byte_size(operand) == 2 && is_float(operand) && operation->op != Op::cast ? 3 : 1;
   if (is_approximate(operation->op)) return 16;
+  // Cores have about twice the ports for these as for multiply-adds.
+  if ((operation->op == Op::shl || operation->op == Op::shr) && !expr->args[1]->reads) return 0.5;
   // A byte is widened before it becomes a float.
   if (operation->op == Op::cast && is_float(expr->type) && is_integer(operand) && byte_size(operand) < 4) return 2;
   if (operation->op == Op::div && is_integer(expr->type) && byte_size(expr->type) <= 2 && is_constant(expr->args[1]))

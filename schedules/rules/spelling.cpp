@@ -31,7 +31,8 @@ class Speller {
     take_terms_in_words(*scope_, id);
     if (!(*scope_)[id].formula.combiner) return;
     keep_weights_narrow(*scope_, id);
-    if (allows(rewrites::hoist_factors(scope_->graph(), id))) scope_->stage(id).rewrite("hoist_factors");
+    if (allows(rewrites::hoist_factors(scope_->graph(), id))) id = scope_->stage(id).rewrite("hoist_factors").id();
+    if (inexact_) hoist_scales_of_groups(*scope_, id);
   }
 
   /// Only one of the reductions that a formula reads can stay in registers.

@@ -153,7 +153,7 @@ void mark_conditions(const Graph& graph, const Expr& expr, const std::vector<Axi
 /// A loop that picks bits out of an element, as of 4-bit weights, has a case for each of its values.
 void mark_shifts(const Expr& value, const std::vector<Axis>& variables, std::vector<Dim>& dims) {
   for (const Expr& node : collect<Operation>(value)) {
-    if (!is_op(node, Op::shr) || !node->reads || node->args[1]->reads) continue;
+    if (!(is_op(node, Op::shr) || is_op(node, Op::shl)) || !node->reads || node->args[1]->reads) continue;
     for (size_t d = 0; d < dims.size(); ++d) {
       if (node->args[1]->variables == variables[d]->variables && depends_on(node->args[1], variables[d]))
         dims[d].structural = dims[d].structural || (!dims[d].symbolic && !dims[d].cut && dims[d].extent <= most_cases);

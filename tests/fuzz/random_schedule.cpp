@@ -189,7 +189,7 @@ class Mover {
 
   /// Most rules fit few formulas, so all are tried. `write_out` leaves no reduction, but a sum for the last two.
   void rewrite(Stage stage) {
-    std::vector<std::string> rules = {"skip_masked", "pad_operand", "hoist_factors", "split_terms"};
+    std::vector<std::string> rules = {"skip_masked", "pad_operand", "hoist_factors", "split_terms", "pack_nibbles"};
     choices_.shuffle(rules);
     rules.emplace_back(choices_.among({"dot_pairs", "dot_u8s8", "dot_s8s8"}));
     if (choices_.chance(50)) rules.emplace_back("write_out");

@@ -137,6 +137,26 @@ TEST(SplitTerms, GivesEachDigitALoop) {
   EXPECT_TRUE(fails_with<ScheduleError>([&] { schedule[y].rewrite("split_terms"); }, {"needs a quotient"}));
 }
 
+TEST(PackNibbles, KeepsEachWeightWhateverItsSpelling) {
+  const Tensor x = placeholder("x", f32, {8}), w = parameter("w", u8, {4});
+  const Axis k = reduce_axis("k", 8);
+  const Expr shifted = (w(k / 2) >> cast(u8, k % 2 * 4)) & 15;
+  const Expr selected = select(k % 2 == 0, w(k / 2) & 15, w(k / 2) >> 4);
+  // The nibbles are 0, 15, 7, 8, 1, 2, 3 and 14.
+  const std::vector buffers = {Buffer::of(f32, {8}, {1, 2, 3, 4, 5, 6, 7, 8}),
+                               Buffer::of(u8, {4}, {0xf0, 0x87, 0x21, 0xe3})};
+  for (const auto& [weight, expected] :
+       {std::pair(cast(f32, shifted), 233.0), std::pair(cast(f32, selected) - 8, -55.0),
+        std::pair(cast(f32, cast(i32, shifted) - 8), -55.0), std::pair(cast(f32, shifted) - 7.5, -37.0)}) {
+    const Tensor y = compute("y", {}, [&] { return sum(x(k) * weight, {k}); });
+    Schedule schedule({y});
+    EXPECT_EQ(schedule[y].rewrite("pack_nibbles").name(), "w.nibbles");
+    EXPECT_EQ(run_checked(schedule, {x, w}, buffers), Values{expected});
+  }
+  const Tensor bytes = compute("y", {}, [&] { return sum(x(k) * cast(f32, w(k / 2)), {k}); });
+  EXPECT_TRUE(fails_with<ScheduleError>([&] { Schedule({bytes})[bytes].rewrite("pack_nibbles"); }, {"4 bits"}));
+}
+
 /// A product with weights that are widened by a stage of their own.
 struct Widened {
   std::vector<Tensor> inputs;

@@ -191,7 +191,9 @@ class TileList {
 
   bool fits(const Tile& tile) const {
     const double count = tile.vectors(*view_), cases = cases_of(*view_);
-    if (count > cases && tile.operations(*view_) > most_code) return false;
+    // A tile that widens its operands still needs enough results to hide the latency of their additions.
+    const bool widens = !view_->factor_work.empty() && count <= target_->core.latency;
+    if (count > cases && tile.operations(*view_) > (widens ? 2 : 1) * most_code) return false;
     if (view_->is_reduction)
       return count <= most_accumulators && tile.registers(*view_, *target_) <= target_->vector_registers;
     if (interleaved_dim(*view_, tile) >= 0) return tile.is_joined || tile.factors[tile.vector] == tile.lanes;
