@@ -1,4 +1,5 @@
 #include <weft/interop/onnx/dimensions.h>
+#include <weft/interop/onnx/extents.h>
 #include <weft/interop/onnx/known_values.h>
 #include <weft/interop/onnx/size_arithmetic.h>
 #include <weft/ir/definition.h>
@@ -9,10 +10,14 @@
 #include <weft/runtime/fail.h>
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 
 namespace weft::importer {
 namespace {
+
+/// In characters of a dimension's name.
+constexpr size_t longest_sum = 200;
 
 std::set<std::string> symbols_of(const std::vector<FileValue>& inputs) {
   std::set<std::string> symbols;
@@ -23,6 +28,8 @@ std::set<std::string> symbols_of(const std::vector<FileValue>& inputs) {
   }
   return symbols;
 }
+
+bool is_sum(const std::string& name) { return name.find_first_of("+*") != std::string::npos; }
 
 std::string values_of(const Expr& extent) {
   return is_constant(extent) ? to_string(extent) : fmt::format("from {} to {}", extent->range.low, extent->range.high);
@@ -74,8 +81,15 @@ Dimensions::Dimensions(const std::vector<FileValue>& inputs, const OnnxOptions& 
     extents_[symbol] = size_var(symbol, range);
     has_ranges_ = has_ranges_ || !is_constant(extents_[symbol]);
   }
-  for (size_t i = 0; i < options.inputs.size(); ++i) learn(inputs[i], options.inputs[i]);
   const std::set<std::string> symbols = symbols_of(inputs);
+  // A given input outweighs a name's arithmetic on numbers: exporters write "past + 1" whatever the step is.
+  for (const bool sums : {false, true}) {
+    for (size_t i = 0; i < options.inputs.size(); ++i) learn(inputs[i], options.inputs[i], sums);
+    for (const std::string& symbol : symbols) {
+      const std::optional<Expr> value = is_sum(symbol) ? value_of_sum(symbol) : std::nullopt;
+      if (value && (sums || !is_constant(*value))) extents_.try_emplace(symbol, *value);
+    }
+  }
   for (const auto& [symbol, extent] : extents_) {
     if (symbols.contains(symbol)) continue;
     fail("the model has no symbolic dimension '{}'; it has {}", symbol,
@@ -83,14 +97,32 @@ Dimensions::Dimensions(const std::vector<FileValue>& inputs, const OnnxOptions& 
   }
 }
 
-void Dimensions::learn(const FileValue& input, const Buffer& given) {
+std::optional<Expr> Dimensions::value_of_sum(const std::string& name) const {
+  if (name.size() > longest_sum) return {};
+  Expr sum = make_zero(i64), product = make_integer(i64, 1);
+  for (size_t start = 0; start <= name.size();) {
+    const size_t end = std::min(name.find_first_of("+*", start), name.size());
+    std::string word = name.substr(start, end - start);
+    word.erase(word.find_last_not_of(' ') + 1).erase(0, word.find_first_not_of(' '));
+    uint16_t number = 0;
+    const auto [rest, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+    const bool is_number = error == std::errc() && rest == word.data() + word.size();
+    if (!is_number && !extents_.contains(word)) return {};
+    product = product * (is_number ? make_integer(i64, number) : extents_.at(word));
+    if (end == name.size() || name[end] == '+') sum = sum + std::exchange(product, make_integer(i64, 1));
+    start = end + 1;
+  }
+  return canonical(sum);
+}
+
+void Dimensions::learn(const FileValue& input, const Buffer& given, bool sums) {
   if (!agrees(input, given.type(), {given.shape().begin(), given.shape().end()})) {
     fail("input '{}' is {}, but the one given is {} {}", input.name, declaration(input), name_of(given.type()),
          describe(given.shape()));
   }
   for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
     const auto* symbol = std::get_if<std::string>(&(*input.shape)[axis]);
-    if (symbol == nullptr) continue;
+    if (symbol == nullptr || is_sum(*symbol) != sums) continue;
     const Expr found = make_integer(i64, given.shape()[axis]);
     Expr wanted = extents_.emplace(*symbol, found).first->second;
     if (wanted->range.contains(found->range)) wanted = given_sizes_.emplace(wanted, found).first->second;

@@ -5,6 +5,7 @@
 #include <weft/ir/traverse.h>
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,7 +32,11 @@ class Dimensions {
   double share_of_work(const OnnxLayer& layer) const;
 
  private:
-  void learn(const FileValue& input, const Buffer& given);
+  /// From the axes whose names are sums, or from the others.
+  void learn(const FileValue& input, const Buffer& given, bool sums);
+
+  /// The value of a name such as "past + 2*n + 1", if those of its parts are known.
+  std::optional<Expr> value_of_sum(const std::string& name) const;
 
   std::map<std::string, Expr> extents_;
   ExprMap<Expr> given_sizes_;

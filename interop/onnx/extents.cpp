@@ -32,7 +32,8 @@ void add_product(Polynomial& sum, uint64_t coefficient, const Monomial& factors,
   for (const auto& [more, scale] : other) {
     Monomial all;
     std::ranges::merge(factors, more, std::back_inserter(all), precedes);
-    if ((sum[all] += coefficient * scale) == 0) sum.erase(all);
+    sum[all] += coefficient * scale;
+    if (sum[all] == 0) sum.erase(all);
   }
   if (sum.size() > most_terms) refuse_as_too_long();
 }

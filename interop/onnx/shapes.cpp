@@ -70,7 +70,7 @@ Outputs convert_shape(Node& n) {
 }
 
 Outputs convert_size(Node& n) {
-  const Expr count = count_of(n.input(0).shape());
+  Expr count = count_of(n.input(0).shape());
   return is_constant(count) ? constant(n.name, Buffer::scalar(*count.as_integer()))
                             : compute(n.name, {}, [&] { return count; });
 }

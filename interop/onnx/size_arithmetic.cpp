@@ -10,6 +10,7 @@
 #include <weft/runtime/limits.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
@@ -17,6 +18,7 @@ namespace weft::importer {
 namespace {
 
 constexpr int64_t most_steps = 1 << 18;
+constexpr int most_lifted = 1000;
 
 /// Limits on the search for a quotient that has an expression's values.
 constexpr int64_t most_tabulated = 1 << 20, greatest_divisor = 256;
@@ -140,15 +142,46 @@ std::optional<Expr> fitted_quotient(std::span<const int64_t> values, int64_t div
   return (offset * slope + intercepts.low) / divisor;
 }
 
-/// A conversion to int64 of an expression of one size is evaluated over that size's whole range.
+/// Arithmetic on narrower integers as the same in int64, if the ranges show that nothing wraps.
+std::optional<Expr> in_int64(const Expr& node) {
+  if (node.type() == i64) return node;
+  if (!is_integer(node.type()) || node.type() == u64 || node->tree_size > most_lifted) return {};
+  if (const auto value = node.as_integer()) return make_integer(i64, *value);
+  constexpr std::array ops = {Op::cast, Op::add, Op::sub, Op::mul, Op::div, Op::mod, Op::min, Op::max};
+  const auto* operation = as<Operation>(node);
+  if (operation == nullptr || std::ranges::count(ops, operation->op) == 0) return {};
+  std::vector<Expr> args;
+  for (const Expr& arg : node->args) {
+    const std::optional<Expr> wide = in_int64(arg);
+    if (!wide) return {};
+    args.push_back(*wide);
+  }
+  Expr wide = operation->op == Op::cast ? args[0] : make_op(operation->op, i64, args);
+  if (!Interval{*lowest(node.type()).as_integer(), *highest(node.type()).as_integer()}.contains(wide->range)) return {};
+  return wide;
+}
+
+/// With an index in place of a size. The simplifier's sums are written out, since a formula may hold them of sizes
+/// only.
+Expr at_index(const Expr& expr, const Expr& size, const Expr& index) {
+  return Rewriter([&](const Expr& node) {
+    const auto* affine = as<Affine>(node);
+    if (affine == nullptr) return node.same_as(size) ? index : node;
+    Expr sum = make_integer(i64, affine->constant);
+    for (size_t i = 0; i < node->args.size(); ++i) sum = sum + node->args[i] * affine->coefficients[i];
+    return sum;
+  })(expr);
+}
+
+/// Failing `in_int64`, a conversion to int64 of an expression of one size is evaluated over that size's whole range.
 Expr without_conversion(const Expr& node) {
   if (node.type() != i64 || !is_op(node, Op::cast)) return node;
+  if (const auto wide = in_int64(node->args[0])) return *wide;
   const std::vector<Expr> sizes = sizes_in(node);
   if (sizes.size() != 1) return node;
   const int64_t least = sizes[0]->range.low, count = sizes[0]->range.high - least + 1;
   if (count > most_tabulated / node->tree_size) return node;
-  const Tensor table =
-      compute("values", {count}, [&](const Expr& i) { return substitute(node, {{sizes[0], i + least}}); });
+  const Tensor table = compute("values", {count}, [&](const Expr& i) { return at_index(node, sizes[0], i + least); });
   const Buffer buffer = interpret({table}, {}, {})[0];
   const std::span<const int64_t> values = buffer.as<int64_t>();
   if (std::ranges::any_of(values, [](int64_t v) { return v != static_cast<int32_t>(v); })) return node;
