@@ -1,5 +1,8 @@
 #include <weft/interop/onnx/resize_sampling.h>
+#include <weft/interop/onnx/size_arithmetic.h>
+#include <weft/ir/node.h>
 #include <weft/ir/reduction.h>
+#include <weft/ir/simplify.h>
 #include <weft/ops/operands.h>
 #include <weft/runtime/fail.h>
 
@@ -21,17 +24,9 @@ int64_t checked_length(double length, const ResizedAxis& axis) {
   return static_cast<int64_t>(length);
 }
 
-void apply_sizes(const Node& n, const std::vector<double>& sizes, std::vector<ResizedAxis>& axes) {
-  for (size_t i = 0; i < axes.size(); ++i) {
-    axes[i].output = checked_length(sizes[i], axes[i]);
-    axes[i].numerator = sizes[i];
-    axes[i].denominator = static_cast<double>(axes[i].input);
-  }
-  const std::string policy = n.text("keep_aspect_ratio_policy", "stretch");
-  if (policy == "stretch") return;
+void keep_aspect_ratio(const Node& n, bool not_larger, std::vector<ResizedAxis>& axes) {
   const auto scale = [](const ResizedAxis& axis) { return axis.numerator / axis.denominator; };
-  const ResizedAxis ruling =
-      policy == "not_larger" ? std::ranges::min(axes, {}, scale) : std::ranges::max(axes, {}, scale);
+  const ResizedAxis ruling = not_larger ? std::ranges::min(axes, {}, scale) : std::ranges::max(axes, {}, scale);
   for (ResizedAxis& axis : axes) {
     axis.numerator = ruling.numerator;
     axis.denominator = ruling.denominator;
@@ -41,44 +36,90 @@ void apply_sizes(const Node& n, const std::vector<double>& sizes, std::vector<Re
   }
 }
 
-std::vector<ResizedAxis> resized_axes(const Node& n) {
-  const Tensor& x = n.input(0);
-  std::vector<int64_t> named(x.rank());
-  std::iota(named.begin(), named.end(), 0);
-  std::vector<ResizedAxis> axes;
-  for (const size_t axis : axes_in(n.integers("axes").empty() ? named : n.integers("axes"), x.rank())) {
-    axes.push_back({axis, x.extents()[axis]});
+/// The axes that a node names. Fixed ones are resized by tables, and ranged ones by formulas.
+struct Resizing {
+  std::vector<ResizedAxis> fixed;
+  std::vector<RangedAxis> ranged;
+  Expr keeps_shape = true;
+
+  void add_by_size(ResizedAxis axis, const Expr& input, const Expr& output) {
+    if (is_constant(input) && is_constant(output)) {
+      axis.numerator = static_cast<double>(*output.as_integer());
+      axis.denominator = static_cast<double>(axis.input);
+      axis.output = checked_length(axis.numerator, axis);
+      fixed.push_back(axis);
+      return;
+    }
+    const auto factor = exact_quotient(output, input);
+    const Expr scale = factor && is_constant(*factor) ? cast(f32, *factor) : cast(f32, output) / cast(f32, input);
+    add_ranged(axis, {axis.axis, input, output, tidy(scale)});
   }
 
+  /// The length is multiplied in float32, where 10 · 0.7 is 7.
+  void add_by_scale(ResizedAxis axis, const Expr& input, double scale) {
+    if (!(scale > 0)) fail<DefinitionError>("scales must be positive, but one is {}", scale);
+    const auto factor = static_cast<float>(scale);
+    if (is_constant(input)) {
+      axis.numerator = scale;
+      axis.output = checked_length(std::floor(static_cast<float>(axis.input) * factor), axis);
+      fixed.push_back(axis);
+      return;
+    }
+    const Expr output = factor == std::floor(factor) ? count_of({input, checked_length(factor, {axis.axis, 1})})
+                                                     : as_extent(floor(cast(f32, input) * factor));
+    add_ranged(axis, {axis.axis, input, output, factor});
+  }
+
+  void add_ranged(const ResizedAxis& crop, const RangedAxis& axis) {
+    if (crop.crop_start != 0 || crop.crop_end != 1) fail<DefinitionError>("cropping a ranged axis is not supported");
+    const auto* scale = as<Real>(axis.scale);
+    if (scale == nullptr || scale->value != 1) ranged.push_back(axis);
+  }
+};
+
+Resizing resizing_of(const Node& n) {
+  const Tensor& x = n.input(0);
+  std::vector<int64_t> all(x.rank());
+  std::iota(all.begin(), all.end(), 0);
+  const std::vector<size_t> axes = axes_in(n.integers("axes").empty() ? all : n.integers("axes"), x.rank());
   const std::vector<double> scales = n.has("scales") ? n.reals("scales") : n.known_reals(is_legacy(n) ? 1 : 2);
-  const std::vector<double> sizes = n.known_reals(3);
+  const Shape sizes = n.given(3) && count_of(n.input(3).shape()).as_integer() != 0 ? n.known_extents(3) : Shape();
   if (scales.empty() == sizes.empty() || scales.size() + sizes.size() != axes.size()) {
     fail<DefinitionError>("it needs either scales or sizes, with one number for each of {} axes", axes.size());
   }
-  if (!sizes.empty()) apply_sizes(n, sizes, axes);
-  for (size_t i = 0; i < scales.size(); ++i) {
-    if (!(scales[i] > 0)) fail<DefinitionError>("scales must be positive, but one is {}", scales[i]);
-    axes[i].numerator = scales[i];
-    // In float32, where 10 · 0.7 is 7.
-    axes[i].output =
-        checked_length(std::floor(static_cast<float>(axes[i].input) * static_cast<float>(scales[i])), axes[i]);
-  }
-
-  if (coordinate_mode(n) != "tf_crop_and_resize") {
-    const bool keeps_shape = std::ranges::equal(axes, axes, {}, &ResizedAxis::input, &ResizedAxis::output);
-    const bool antialiases = is_linear(n) && n.flag("antialias");
-    for (ResizedAxis& axis : axes) axis.is_copied = keeps_shape || (antialiases && axis.input == axis.output);
-    return axes;
-  }
-  const std::vector<double> roi = n.known_reals(1);
-  if (roi.size() != 2 * axes.size() || !std::ranges::all_of(roi, [](double bound) { return std::isfinite(bound); })) {
+  const bool crops = coordinate_mode(n) == "tf_crop_and_resize";
+  const std::vector<double> roi = crops ? n.known_reals(1) : std::vector<double>();
+  if (crops &&
+      (roi.size() != 2 * axes.size() || !std::ranges::all_of(roi, [](double at) { return std::isfinite(at); }))) {
     fail<DefinitionError>("roi must have {} finite numbers", 2 * axes.size());
   }
+
+  Resizing result;
   for (size_t i = 0; i < axes.size(); ++i) {
-    axes[i].crop_start = roi[i];
-    axes[i].crop_end = roi[axes.size() + i];
+    const Expr& input = x.shape()[axes[i]];
+    const ResizedAxis axis{.axis = axes[i],
+                           .input = input.as_integer().value_or(0),
+                           .crop_start = crops ? roi[i] : 0,
+                           .crop_end = crops ? roi[axes.size() + i] : 1};
+    if (sizes.empty()) result.add_by_scale(axis, input, scales[i]);
+    if (scales.empty()) result.add_by_size(axis, input, sizes[i]);
   }
-  return axes;
+  if (const std::string policy = n.text("keep_aspect_ratio_policy", "stretch"); policy != "stretch" && scales.empty()) {
+    if (result.fixed.size() < axes.size()) fail<DefinitionError>("{} is not supported for a ranged axis", policy);
+    keep_aspect_ratio(n, policy == "not_larger", result.fixed);
+  }
+  if (!result.ranged.empty() && (crops || is_cubic(n) || (is_linear(n) && n.flag("antialias")))) {
+    fail<DefinitionError>("a cubic, antialiased or cropping resize of a ranged axis is not supported");
+  }
+  if (crops) return result;
+
+  Expr keeps = std::ranges::equal(result.fixed, result.fixed, {}, &ResizedAxis::input, &ResizedAxis::output);
+  for (const RangedAxis& axis : result.ranged) keeps = keeps && axis.input == axis.output;
+  result.keeps_shape = simplify(keeps);
+  const bool antialiases = is_linear(n) && n.flag("antialias");
+  for (ResizedAxis& axis : result.fixed)
+    axis.is_copied = is_true(result.keeps_shape) || (antialiases && axis.input == axis.output);
+  return result;
 }
 
 /// The weight of an element at this distance from an output's position.
@@ -101,11 +142,14 @@ Buffer filter_weights(const Node& n, const ResizedAxis& axis, const Sampling& sa
   std::vector<double> weights;
   for (int64_t i = 0; i < axis.output; ++i) {
     const double centre = sampling.positions[i];
-    for (int64_t tap = 0; tap < taps; ++tap) {
+    const auto weight_of = [&](int64_t tap) {
       const double at = sampling.indices[i] + static_cast<double>(tap - radius);
       const bool excluded = n.flag("exclude_outside") && (at < 0 || at >= static_cast<double>(axis.input));
-      weights.push_back(excluded ? 0 : filter_at(n, std::abs(at - centre) * numerator / axis.denominator));
-    }
+      return excluded ? 0 : filter_at(n, std::abs(at - centre) * numerator / axis.denominator);
+    };
+    for (int64_t tap = 0; tap < taps; ++tap) weights.push_back(weight_of(tap));
+    // A position before the first element reaches one further, where that element repeats.
+    if (is_cubic(n) && centre < 0) weights.end()[-taps] += weight_of(-1);
     const double total = std::reduce(weights.end() - taps, weights.end());
     std::for_each(weights.end() - taps, weights.end(), [&](double& weight) { weight /= total; });
   }
@@ -143,21 +187,41 @@ Tensor resize_axis(const Node& n, const std::string& name, const Tensor& x, cons
   });
 }
 
+Tensor resize_axis(const Node& n, const std::string& name, const Tensor& x, const RangedAxis& axis,
+                   const Expr& is_copied, DType type) {
+  Shape shape = x.shape();
+  shape[axis.axis] = axis.output;
+  const auto sample = [&](const Expr& i) { return sample_of(n, axis, is_copied, i); };
+  const Tensor shares = compute(name + ".fraction", {axis.output}, [&](const Expr& i) { return sample(i).fraction; });
+  return compute(name, shape, [&](Indices at) {
+    const Expr i = at[axis.axis];
+    at[axis.axis] = sample(i).index;
+    const Expr first = x(at);
+    if (!is_linear(n)) return cast(type, first);
+    at[axis.axis] = min(at[axis.axis] + 1, axis.input - 1);
+    const Expr share = cast(sum_type(x.type()), shares(i));
+    return cast(type, widen(first) * (1 - share) + widen(x(at)) * share);
+  });
+}
+
 /// One axis after another, since all modes are separable.
 Outputs convert_resize(Node& n) {
   Tensor y = n.input(0);
   const DType type = y.type();
   if (is_linear(n)) check_float("the input of a linear or cubic resize", y);
-  std::vector<ResizedAxis> axes = resized_axes(n);
-  std::erase_if(axes, [](const ResizedAxis& axis) {
+  auto [fixed, ranged, keeps_shape] = resizing_of(n);
+  std::erase_if(fixed, [](const ResizedAxis& axis) {
     return axis.output == axis.input && axis.numerator == axis.denominator && axis.crop_start == 0 &&
            axis.crop_end == 1;
   });
-  for (const ResizedAxis& axis : axes) {
-    const bool is_last = &axis == &axes.back();
-    y = resize_axis(n, is_last ? n.name : fmt::format("{}.axis{}", n.name, axis.axis), y, axis,
-                    is_last ? type : sum_type(type));
-  }
+  size_t left = fixed.size() + ranged.size();
+  const auto apply = [&](const auto& axis, const auto&... more) {
+    const bool is_last = --left == 0;
+    const std::string name = is_last ? n.name : fmt::format("{}.axis{}", n.name, axis.axis);
+    y = resize_axis(n, name, y, axis, more..., is_last ? type : sum_type(type));
+  };
+  for (const ResizedAxis& axis : fixed) apply(axis);
+  for (const RangedAxis& axis : ranged) apply(axis, keeps_shape);
   return y;
 }
 

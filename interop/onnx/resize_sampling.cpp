@@ -1,5 +1,7 @@
 #include <weft/interop/onnx/resize_sampling.h>
 #include <weft/ir/interpreter.h>
+#include <weft/ir/node.h>
+#include <weft/ir/simplify.h>
 #include <weft/ops/operands.h>
 
 #include <algorithm>
@@ -35,35 +37,61 @@ double exact_position(std::string_view mode, const ResizedAxis& axis, double at)
 }
 
 /// The same with onnxruntime's roundings, and with the output's whole length where ONNX takes `input · scale`.
-Expr float32_position(std::string_view mode, const ResizedAxis& axis, const Expr& index) {
-  Expr at = cast(f32, index);
-  const float scale = axis.scale();
-  const auto input = static_cast<float>(axis.input), output = static_cast<float>(axis.output);
-  if (axis.is_copied) return at;
+Expr float32_position(std::string_view mode, const RangedAxis& axis, const Expr& index) {
+  const Expr at = cast(f32, index), input = cast(f32, axis.input), output = cast(f32, axis.output);
+  const Expr& scale = axis.scale;
   if (mode == "asymmetric") return at / scale;
   if (mode == "tf_half_pixel_for_nn") return (at + 0.5F) / scale;
-  if (mode == "tf_crop_and_resize") {
-    const Expr start = static_cast<float>(axis.crop_start), end = static_cast<float>(axis.crop_end);
-    if (axis.output <= 1) return (start + end) * 0.5F * (input - 1);
-    return start * (input - 1) + at * (end - start) * (input - 1) / (output - 1);
-  }
-  if (axis.output <= 1 && (mode == "align_corners" || mode == "pytorch_half_pixel")) return 0.0F;
-  if (mode == "align_corners") return at * (input - 1) / (output - 1);
-  if (mode != "half_pixel_symmetric") return (at + 0.5F) / scale - 0.5F;
-  const float shift = input / 2 * (1 - (output / (scale * input)));
-  return cast(f32, double{shift} + (cast(f64, index) + 0.5) / double{scale} - 0.5);
+  if (mode == "align_corners") return select(axis.output <= 1, 0.0F, at * (input - 1) / (output - 1));
+  if (mode == "pytorch_half_pixel") return select(axis.output <= 1, 0.0F, (at + 0.5F) / scale - 0.5F);
+  if (mode == "half_pixel") return (at + 0.5F) / scale - 0.5F;
+  const Expr shift = input / 2 * (1 - output / (scale * input));
+  return cast(f32, cast(f64, shift) + (cast(f64, index) + 0.5) / cast(f64, scale) - 0.5);
 }
 
-/// The element that a position reads first. `Number` is `double`, or a float64 `Expr`.
+Expr float32_position(std::string_view mode, const ResizedAxis& axis, const Expr& index) {
+  if (axis.is_copied) return cast(f32, index);
+  if (mode != "tf_crop_and_resize")
+    return tidy(float32_position(mode, RangedAxis{axis.axis, axis.input, axis.output, axis.scale()}, index));
+  const auto input = static_cast<float>(axis.input), output = static_cast<float>(axis.output);
+  const Expr start = static_cast<float>(axis.crop_start), end = static_cast<float>(axis.crop_end);
+  if (axis.output <= 1) return (start + end) * 0.5F * (input - 1);
+  return start * (input - 1) + cast(f32, index) * (end - start) * (input - 1) / (output - 1);
+}
+
+/// How a position becomes the element that it reads first.
+std::string rounding_of(const Node& n, bool shrinks) {
+  const char* legacy_mode = shrinks ? "ceil" : "floor";
+  return is_linear(n) ? "floor" : n.text("nearest_mode", is_legacy(n) ? legacy_mode : "round_prefer_floor");
+}
+
+/// `Number` is `double`, or a float64 `Expr`.
+template <class Number>
+Number rounded(std::string_view rounding, const Number& position) {
+  using std::ceil, std::floor;
+  if (rounding == "floor") return floor(position);
+  if (rounding == "ceil") return ceil(position);
+  return rounding == "round_prefer_floor" ? ceil(position - 0.5) : floor(position + 0.5);
+}
+
 template <class Number>
 Number element_at(const Node& n, const ResizedAxis& axis, const Number& position) {
-  using std::ceil, std::floor;
-  const char* legacy_mode = axis.numerator < 1 ? "ceil" : "floor";
-  const std::string mode =
-      is_linear(n) ? "floor" : n.text("nearest_mode", is_legacy(n) ? legacy_mode : "round_prefer_floor");
-  if (mode == "floor") return floor(position);
-  if (mode == "ceil") return ceil(position);
-  return mode == "round_prefer_floor" ? ceil(position - 0.5) : floor(position + 0.5);
+  return rounded(rounding_of(n, axis.numerator < 1), position);
+}
+
+/// The element that output `at` reads first, as a quotient of integers, if the axis grows by a whole factor.
+std::optional<Expr> element_by_factor(const Node& n, const RangedAxis& axis, const Expr& at) {
+  const std::string mode = coordinate_mode(n), rounding = rounding_of(n, false);
+  const auto* scale = as<Real>(axis.scale);
+  if (scale == nullptr || scale->value < 2 || scale->value > longest_axis || scale->value != std::floor(scale->value))
+    return {};
+  if (mode == "align_corners" || mode == "tf_half_pixel_for_nn") return {};
+  // Positions are counted in steps of 1 / (2·factor).
+  const auto factor = static_cast<int64_t>(scale->value);
+  const int64_t start = mode == "asymmetric" ? 0 : 1 - factor;
+  const int64_t half = rounding == "round_prefer_floor" ? factor - 1 : factor;
+  const int64_t lift = rounding == "floor" ? 0 : rounding == "ceil" ? 2 * factor - 1 : half;
+  return tidy((at + floor_div(start + lift, 2)) / factor);
 }
 
 /// All but its `index`. The positions are `position(i)`.
@@ -144,6 +172,17 @@ Sampling sampling_of(const Node& n, const std::string& name, const ResizedAxis& 
     result.index = clamp(cast(i64, element_at(n, axis, cast(f64, formula(at)))), 0, last);
   }
   return result;
+}
+
+Sample sample_of(const Node& n, const RangedAxis& axis, const Expr& is_copied, const Expr& at) {
+  const Expr last = axis.input - 1;
+  const Expr unclamped = select(is_copied, cast(f32, at), float32_position(coordinate_mode(n), axis, at));
+  const Expr position = clamp(tidy(unclamped), 0, cast(f32, last));
+  const auto* scale = as<Real>(axis.scale);
+  const std::string rounding = rounding_of(n, scale != nullptr && scale->value < 1);
+  const Expr element = element_by_factor(n, axis, at).value_or(cast(i64, rounded(rounding, cast(f64, position))));
+  const Expr index = clamp(element, 0, last);
+  return {index, position - cast(f32, index)};
 }
 
 }  // namespace weft::importer

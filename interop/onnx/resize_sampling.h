@@ -24,6 +24,14 @@ struct ResizedAxis {
   float scale() const { return static_cast<float>(numerator) / static_cast<float>(denominator); }
 };
 
+/// An axis whose length is an expression of ranged dimensions, before or after.
+struct RangedAxis {
+  size_t axis;
+  Expr input;
+  Expr output;
+  Expr scale;  ///< a float32
+};
+
 /// The `coordinate_transformation_mode` of a Resize or Upsample.
 std::string coordinate_mode(const Node& n);
 
@@ -56,5 +64,13 @@ struct Sampling {
 
 /// Follows onnxruntime, which computes positions in float32. Tables are named after `name`.
 Sampling sampling_of(const Node& n, const std::string& name, const ResizedAxis& axis, const Expr& at);
+
+struct Sample {
+  Expr index;     ///< as in `Sampling`
+  Expr fraction;  ///< a float32
+};
+
+/// The same for one output of a nearest or linear resize, as formulas. Where `is_copied` holds, the scale is ignored.
+Sample sample_of(const Node& n, const RangedAxis& axis, const Expr& is_copied, const Expr& at);
 
 }  // namespace weft::importer
