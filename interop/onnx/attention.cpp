@@ -44,7 +44,7 @@ Tensor after_cache(const Node& n, size_t i, const Tensor& x) {
   const Expr length = shape[2] = past.shape()[2];
   check_shape("the cache", past, shape);
   if (length.as_integer() == 0) return x;
-  shape[2] = tidy(length + x.shape()[2]);
+  shape[2] = canonical(length + x.shape()[2]);
   return compute(fmt::format("{}.present{}", n.name, i), shape,
                  [&](const Expr& b, const Expr& h, const Expr& s, const Expr& d) {
                    return select(s < length, past(b, h, s, d), x(b, h, s - length, d));
@@ -58,7 +58,6 @@ bool is_short(const Tensor& mask, const Expr& keys) {
 
 void check_masks(const Node& n, Shape scores) {
   check_range("a window's size", {n.integer("left_window_size", -1), n.integer("right_window_size", -1)}, -1);
-  if (n.given(4) != n.given(5)) fail<DefinitionError>("past_key and past_value must be given together");
   if (n.given(6)) {
     if (n.given(4)) fail<DefinitionError>("nonpad_kv_seqlen can't be given with past_key");
     check_type("nonpad_kv_seqlen", n.input(6), i64);
@@ -84,9 +83,16 @@ Expr masked(const Node& n, Expr score, const Shape& shape, const Indices& at) {
   const Expr& key = at[3];
   std::vector<Expr> visible;
   if (n.given(3)) {
-    const Expr mask = n.input(3)(broadcast_index(n.input(3).shape(), at));
+    const Tensor& masks = n.input(3);
+    Indices place = broadcast_index(masks.shape(), at);
+    if (is_short(masks, shape[3])) {
+      // A ranged length of 1 broadcasts, as a fixed one does.
+      const Expr& length = masks.shape().back();
+      place.back() = is_constant(length) ? key : select(length == 1, 0, key);
+      visible.push_back(place.back() < length);
+    }
+    const Expr mask = masks(place);
     score = mask.type() == boolean ? select(mask, score, hidden) : score + cast(score.type(), mask);
-    if (is_short(n.input(3), shape[3])) visible.push_back(key < n.input(3).shape().back());
   }
   // The query's position among the keys.
   Expr query = n.given(4) ? tidy(at[2] + n.input(4).shape()[2]) : at[2];
@@ -101,6 +107,7 @@ Expr masked(const Node& n, Expr score, const Shape& shape, const Indices& at) {
 }
 
 Outputs convert_attention(Node& n) {
+  if (n.given(4) != n.given(5)) fail<DefinitionError>("past_key and past_value must be given together");
   const Tensor q = by_head(n, 0, "q_num_heads");
   const Tensor k = after_cache(n, 4, by_head(n, 1, "kv_num_heads")),
                v = after_cache(n, 5, by_head(n, 2, "kv_num_heads"));
@@ -165,6 +172,7 @@ Outputs convert_rotary_embedding(Node& n) {
   if (cosines.shape().back().as_integer() != half) {
     fail<DefinitionError>("cos_cache {} must end in {} angles", describe(cosines.shape()), half);
   }
+  if (n.given(3)) check_type("position_ids", n.input(3), i64);
   if (n.given(3)) check_broadcast("position_ids", n.input(3), {shape[0], shape[2]});
   if (!n.given(3)) check_broadcast("cos_cache", cosines, {shape[0], shape[2], half});
   return with_heads_as_given(n, shape, [&](const Indices& at) {

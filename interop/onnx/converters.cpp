@@ -21,7 +21,9 @@ bool only_moves(std::string_view op) {
 /// place.
 void check_bits(const Node& n) {
   const std::string& op = n.file.op;
-  if (op.ends_with("uantizeLinear")) return;
+  if (is_among(op, {"DequantizeLinear", "QuantizeLinear", "com.microsoft.DequantizeLinear",
+                    "com.microsoft.GatherBlockQuantized", "com.microsoft.QuantizeLinear"}))
+    return;
   for (size_t i = only_moves(op) || is_among(op, {"Cast", "CastLike", "Shape", "Size"}) ? 1 : 0; i < n.operands.size();
        ++i) {
     if (n.operands[i].bits != 0)
@@ -67,8 +69,8 @@ const Converter* converter_for(std::string_view op) {
   static const auto converters = [] {
     std::map<std::string_view, Converter> all;
     all.emplace("If", Converter{"If", 1, {"else_branch", "then_branch"}, nullptr});
-    for (const auto family : {attention_converters, elementwise_converters, indexing_converters, layer_converters,
-                              loss_converters, normalization_converters, quantization_converters,
+    for (const auto family : {attention_converters, elementwise_converters, fused_converters, indexing_converters,
+                              layer_converters, loss_converters, normalization_converters, quantization_converters,
                               rearranging_converters, reduction_converters, resize_converters, sampling_converters,
                               scan_converters, scatter_converters, shape_converters, signal_converters}) {
       for (const Converter& converter : family()) all.emplace(converter.op, converter);
@@ -112,12 +114,13 @@ std::vector<Value> convert_values(const Converter& converter, Node& n) {
   return values;
 }
 
-Value apply_operator(Node& n, const std::string& op, const std::string& name, std::vector<Value> operands) {
+Value apply_operator(Node& n, const std::string& op, const std::string& name, std::vector<Value> operands,
+                     Attributes attributes) {
   const Converter& converter = *converter_for(op);
-  FileNode file{.op = op};
+  FileNode file{.op = op, .attributes = std::move(attributes)};
   for (const std::string_view known : converter.attributes) {
     const std::string attribute(known.substr(0, known.find('=')));
-    if (n.has(attribute)) file.attributes[attribute] = *n.find(attribute);
+    if (n.has(attribute)) file.attributes.try_emplace(attribute, *n.find(attribute));
   }
   Node inner{AttributeReader(file.attributes), file, name, n.opset, std::move(operands), 1, n.known, n.edition};
   const Value result = convert_values(converter, inner)[0];

@@ -17,6 +17,7 @@ using onnx::TensorProto;
 constexpr size_t deepest_nesting = 100;
 constexpr int64_t most_expanded_nodes = 100'000;
 constexpr int64_t most_expanded_bytes = int64_t{1} << 27;
+constexpr size_t least_name_bytes = 32;
 
 // Fields that came after the version of ONNX's classes in Debian 12.
 constexpr int node_overload = 8, function_defaults = 11, function_overload = 13;
@@ -152,13 +153,14 @@ class GraphReader {
       node.name = scope.path + node.name;
       charge(1, node.name.size() + node.op.size());
       const auto add_name = [&](std::vector<std::string>& names, std::string name) {
-        charge(0, sizeof(name) + name.size());
+        charge(0, least_name_bytes + name.size());
         names.push_back(std::move(name));
       };
       for (const std::string& name : proto.input()) add_name(node.inputs, scope.resolve(name));
       for (const std::string& name : proto.output()) add_name(node.outputs, scope.define(name));
       const Arguments arguments = arguments_of(proto, scope, node);
-      if (Function* function = function_for(proto, node.op); function != nullptr && node.problems.empty()) {
+      if (Function* function = function_for(proto, node.op); function != nullptr) {
+        if (!node.problems.empty()) fail("node '{}' ({}): {}", node.name, node.op, node.problems[0]);
         add_call(*function, node, arguments, nodes);
         continue;
       }
@@ -223,7 +225,7 @@ class GraphReader {
     }
     function.is_open = true;
     calls_.push_back(call.op);
-    const auto charge_name = [&](const std::string& name) { charge(0, sizeof(name) + name.size()); };
+    const auto charge_name = [&](const std::string& name) { charge(0, least_name_bytes + name.size()); };
     std::ranges::for_each(proto.input(), charge_name);
     std::ranges::for_each(proto.output(), charge_name);
     Scope scope = inner_scope(call.name);

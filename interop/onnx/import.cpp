@@ -50,9 +50,7 @@ class Importer {
     for (const auto& [name, packed] : file_.packed) values_[name] = unpacked(name, packed, known_);
     for (const auto& [name, type] : file_.unsupported) values_[name] = {};
     for (const FileValue& output : file_.outputs) ++readers_[output.name];
-    for (const FileNode& node : file_.nodes) {
-      for (const std::string& name : node.inputs) ++readers_[name];
-    }
+    count_readers(file_.nodes);
   }
 
   OnnxModel run() {
@@ -88,6 +86,13 @@ class Importer {
  private:
   void warn(const std::string& message) const {
     if (warn_) warn_(message);
+  }
+
+  void count_readers(const std::vector<FileNode>& nodes) {
+    for (const FileNode& node : nodes) {
+      for (const std::string& name : node.inputs) ++readers_[name];
+      for (const auto& [name, branch] : node.branches) count_readers(branch);
+    }
   }
 
   void import_graph() {
@@ -198,10 +203,7 @@ class Importer {
       fixed = fixed && node.operands.back().fixed;
     }
 
-    if (file.op == "If") {
-      for (const FileNode& inner : chosen_branch(node)) import_node(inner, labels_.size());
-      return;
-    }
+    if (file.op == "If") return import_branch(node);
     const std::vector<Value> results = convert_values(converter, node);
     std::vector<Tensor> tensors;
     for (const Value& result : results) tensors.push_back(result.tensor);
@@ -221,6 +223,16 @@ class Importer {
     layer.flops = node.flops;
     layer.flops *= dimensions_.share_of_work(layer);
     if (!layer.outputs.empty()) record(std::move(layer));
+  }
+
+  void import_branch(const Node& node) {
+    const std::vector<FileNode>& branch = chosen_branch(node);
+    for (const Tensor& source : definitions_of({&node.input(0), 1})) {
+      if (source->kind != Definition::Kind::placeholder) continue;
+      warn(fmt::format("node '{}' (If) always takes the branch that the given value of input '{}' chooses", node.name,
+                       source.name()));
+    }
+    for (const FileNode& inner : branch) import_node(inner, labels_.size());
   }
 
   void record(OnnxLayer layer) {

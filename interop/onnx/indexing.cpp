@@ -60,7 +60,8 @@ Outputs convert_reverse_sequence(Node& n) {
 Outputs convert_center_crop_pad(Node& n) {
   const Tensor& x = n.input(0);
   const std::vector<size_t> axes = n.has("axes") ? axes_in(n.integers("axes"), x.rank()) : axes_from(0, x);
-  const std::vector<int64_t> extents = list_of("shape", n.known_integers(1), axes.size(), 0);
+  check_shape("shape", n.input(1), {std::ssize(axes)});
+  const Shape extents = n.known_extents(1);
   Shape shape = x.shape();
   for (size_t i = 0; i < axes.size(); ++i) shape[axes[i]] = extents[i];
   return compute(n.name, shape, [&](Indices at) {

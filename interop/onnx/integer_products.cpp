@@ -87,9 +87,9 @@ Tensor integer_conv(const Node& n, const Quantized& x, const Quantized& w) {
 
 Tensor integer_gemm(const Node& n, const Quantized& a, const Quantized& b, const Shape& shape) {
   return compute(n.name + ".sum", shape, [&](const Expr& i, const Expr& j) {
-    const Axis k = reduce_axis("k", a.integers.shape()[n.flag("transA") ? 0 : 1]);
-    return sum(centred(a, n.flag("transA") ? Indices{k, i} : Indices{i, k}) *
-                   centred(b, n.flag("transB") ? Indices{j, k} : Indices{k, j}),
+    const Axis k = reduce_axis("k", a.integers.shape()[transposes(n, "transA") ? 0 : 1]);
+    return sum(centred(a, transposes(n, "transA") ? Indices{k, i} : Indices{i, k}) *
+                   centred(b, transposes(n, "transB") ? Indices{j, k} : Indices{k, j}),
                {k});
   });
 }
@@ -148,9 +148,10 @@ std::optional<Value> integer_product(const Node& n, const Tensor& floats) {
   if (op != "Conv" && op != "Gemm" && op != "MatMul") return std::nullopt;
   const Quantized &a = n.operands[0].quantized, &b = n.operands[1].quantized;
   if (!is_8_bit(a) || !is_8_bit(b) || !a.is_per_tensor()) return std::nullopt;
+  if (op == "Gemm" && floats.rank() != 2) return std::nullopt;
   const Shape& shape = b.integers.shape();
   const int rank = b.integers.rank();
-  const bool channels_lead = op == "Conv" || n.flag("transB");
+  const bool channels_lead = op == "Conv" || transposes(n, "transB");
   const Expr terms = channels_lead ? element_count({shape.begin() + 1, shape.end()}) : shape[std::max(rank - 2, 0)];
   if (!varies_only_along(b, channels_lead ? 0 : std::max(rank - 1, 1)) || !sums_fit(a, b, terms)) return std::nullopt;
   if (op == "Conv") return scaled(n, integer_conv(n, a, b), rank - 2, floats.type());

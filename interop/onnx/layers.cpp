@@ -69,16 +69,18 @@ Expr truncated_sum(DType type, const Expr& a, const Expr& b) {
 Outputs convert_gemm(Node& n) {
   const Tensor& a = n.input(0);
   const Tensor& b = n.input(1);
-  check_rank("A", a, 2);
+  if (n.opset < 29 || a.rank() == 0) check_rank("A", a, 2);
   check_rank("B", b, 2);
   check_type("B", b, a.type());
-  const int a_inner = n.flag("transA") ? 0 : 1;
-  const int b_inner = n.flag("transB") ? 1 : 0;
+  const int a_inner = std::max(a.rank() - (transposes(n, "transA") ? 2 : 1), 0);
+  const int b_inner = transposes(n, "transB") ? 1 : 0;
   if (!same_extent(a.shape()[a_inner], b.shape()[b_inner])) {
     fail<DefinitionError>("shapes {} and {} don't multiply with transA {} and transB {}", describe(a.shape()),
-                          describe(b.shape()), 1 - a_inner, b_inner);
+                          describe(b.shape()), n.integer("transA", 0), b_inner);
   }
-  const Shape shape = {a.shape()[1 - a_inner], b.shape()[1 - b_inner]};
+  Shape shape = a.shape();
+  shape.erase(shape.begin() + a_inner);
+  shape.push_back(b.shape()[1 - b_inner]);
   if (n.given(2)) {
     check_type("C", n.input(2), a.type());
     check_broadcast("C", n.input(2), shape);
@@ -94,15 +96,18 @@ Outputs convert_gemm(Node& n) {
     if (in_floats && (fits_float64 || !is_element(factor))) return cast(f64, value) * n.real(factor, 1);
     return n.real(factor, 1) == 1 ? value : value * cast(value.type(), n.real(factor, 1));
   };
-  const Tensor y = compute(n.name, shape, [&](const Expr& i, const Expr& j) {
+  const Tensor y = compute(n.name, shape, [&](const Indices& at) {
     const Axis k = reduce_axis("k", a.shape()[a_inner]);
-    const Expr term = widen(a_inner == 0 ? a(k, i) : a(i, k)) * widen(b_inner == 0 ? b(k, j) : b(j, k));
+    const Expr& j = at.back();
+    Indices row(at.begin(), at.end() - 1);
+    row.insert(row.begin() + a_inner, k);
+    const Expr term = widen(a(row)) * widen(b_inner == 0 ? b(k, j) : b(j, k));
     const Expr total = scaled(sum(term, {k}), "alpha");
     if (!adds) return cast(a.type(), total);
-    const Expr addend = scaled(widen(n.input(2)(broadcast_index(n.input(2).shape(), {i, j}))), "beta");
+    const Expr addend = scaled(widen(n.input(2)(broadcast_index(n.input(2).shape(), at))), "beta");
     return total.type() == addend.type() ? cast(a.type(), total + addend) : truncated_sum(a.type(), total, addend);
   });
-  n.flops = 2 * volume({shape[0], shape[1], a.shape()[a_inner]});
+  n.flops = 2 * volume(shape) * volume({a.shape()[a_inner]});
   return y;
 }
 
@@ -143,7 +148,7 @@ Outputs convert_grouped_matmul(Node& n) {
   check_rank("the input", x, 2);
   check_rank("the weights", w, 3);
   check_rank("group_indices", groups, 2);
-  const bool is_transposed = n.flag("transB");
+  const bool is_transposed = transposes(n, "transB");
   const Expr &count = w.shape()[0], &depth = x.shape()[1], &width = w.shape()[is_transposed ? 1 : 2];
   check_shape("the weights", w, is_transposed ? Shape{count, width, depth} : Shape{count, depth, width});
   check_shape("group_indices", groups, {x.shape()[0], groups.shape()[1]});

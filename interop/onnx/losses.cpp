@@ -37,7 +37,7 @@ Tensor likelihood_loss(const Node& n, const Tensor& logarithms) {
 }
 
 Outputs convert_cross_entropy(Node& n) {
-  const Tensor logarithms = softmax(n.name + ".log", n.input(0), {axis_in(1, n.input(0).rank())}, true);
+  const Tensor logarithms = softmax(n, n.name + ".log", {axis_in(1, n.input(0).rank())}, true);
   return std::vector{likelihood_loss(n, logarithms), logarithms};
 }
 

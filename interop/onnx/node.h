@@ -119,14 +119,16 @@ const Converter* converter_for(std::string_view op);
 /// Converts a node, working on the integers behind its operands where that gives the same.
 std::vector<Value> convert_values(const Converter& converter, Node& n);
 
-/// The first result of another operator, which gets those of the node's attributes that it knows.
-Value apply_operator(Node& n, const std::string& op, const std::string& name, std::vector<Value> operands);
+/// The first result of another operator. It gets `attributes`, and those others of the node's that it knows.
+Value apply_operator(Node& n, const std::string& op, const std::string& name, std::vector<Value> operands,
+                     Attributes attributes = {});
 
 /// The nodes that take the place of an If, whose condition must be known.
 const std::vector<FileNode>& chosen_branch(const Node& n);
 
 std::vector<Converter> attention_converters();
 std::vector<Converter> elementwise_converters();
+std::vector<Converter> fused_converters();
 std::vector<Converter> indexing_converters();
 std::vector<Converter> layer_converters();
 std::vector<Converter> loss_converters();

@@ -18,7 +18,7 @@ std::vector<size_t> softmax_axes(const Node& n) {
 
 template <bool Log>
 Outputs convert_softmax(Node& n) {
-  return softmax(n.name, n.input(0), softmax_axes(n), Log);
+  return softmax(n, n.name, softmax_axes(n), Log);
 }
 
 Outputs convert_hardmax(Node& n) {
@@ -176,12 +176,13 @@ Outputs convert_lp_norm(Node& n) {
 Outputs convert_mean_variance_norm(Node& n) {
   const Tensor& x = n.input(0);
   check_float("the input", x);
-  const std::vector<size_t> axes =
-      axes_in(n.has("axes") ? n.integers("axes") : std::vector<int64_t>{0, 2, 3}, x.rank());
+  std::vector<size_t> axes = axes_in(n.has("axes") ? n.integers("axes") : std::vector<int64_t>{0, 2, 3}, x.rank());
+  if (axes.empty()) axes = axes_from(0, x);
   const Tensor mean = reduced(n.name + ".mean", x, axes, true, wide_mean);
   const Tensor centred = elementwise(n.name + ".centred", {x, mean}, [](Elements e) { return widen(e[0]) - e[1]; });
-  const Tensor deviation = reduced(n.name + ".deviation", centred, axes, true,
-                                   [](const Expr& d, Axes over) { return sqrt(wide_mean(d * d, over)) + 1e-9; });
+  const Tensor deviation = reduced(n.name + ".deviation", centred, axes, true, [&](const Expr& d, Axes over) {
+    return sqrt(wide_mean(d * d, over)) + n.real("epsilon", 1e-9);
+  });
   return elementwise(n.name, {centred, deviation}, [&](Elements e) { return cast(x.type(), e[0] / e[1]); });
 }
 
@@ -197,8 +198,9 @@ std::vector<Converter> normalization_converters() {
       {"LayerNormalization", 3, {"axis", "epsilon", "stash_type=1"}, convert_layer_norm},
       {"LogSoftmax", 1, {"axis"}, convert_softmax<true>},
       {"LpNormalization", 1, {"axis", "p=1|2"}, convert_lp_norm},
-      {"MeanVarianceNormalization", 1, {"axes"}, convert_mean_variance_norm},
+      {"MeanVarianceNormalization", 1, {"axes", "epsilon"}, convert_mean_variance_norm},
       {"RMSNormalization", 2, {"axis", "epsilon", "stash_type=1"}, convert_rms_norm},
+      {"SimplifiedLayerNormalization", 2, {"axis", "epsilon", "stash_type=1"}, convert_rms_norm},
       {"Softmax", 1, {"axis"}, convert_softmax<false>},
   };
 }

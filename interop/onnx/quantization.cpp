@@ -1,3 +1,4 @@
+#include <weft/interop/onnx/layers.h>
 #include <weft/interop/onnx/quantized.h>
 #include <weft/ir/definition.h>
 #include <weft/ir/reduction.h>
@@ -135,7 +136,7 @@ Outputs convert_qlinear_matmul(Node& n) {
 }
 
 Outputs convert_qgemm(Node& n) {
-  const Value a = dequantized_operand(n, 0), b = dequantized_operand(n, 3, {n.flag("transB") ? 0 : 1});
+  const Value a = dequantized_operand(n, 0), b = dequantized_operand(n, 3, {transposes(n, "transB") ? 0 : 1});
   const std::vector operands = {a, b, bias_operand(n, 6, a.quantized, b.quantized, n.real("alpha", 1))};
   return n.given(7) ? requantized(n, "Gemm", operands, 7) : apply_operator(n, "Gemm", n.name, operands).tensor;
 }
@@ -148,10 +149,54 @@ Outputs convert_qlinear(Node& n) {
   return requantized(n, n.file.op.substr(std::string_view("com.microsoft.QLinear").size()), operands, 3 * Count);
 }
 
+Outputs convert_qlinear_softmax(Node& n) {
+  n.opset = n.integer("opset", n.opset);
+  return convert_qlinear<1>(n);
+}
+
 Outputs convert_qlinear_concat(Node& n) {
   std::vector operands = {dequantized_operand(n, 2)};
   for (size_t i = 5; i < n.operands.size(); i += 3) operands.push_back(dequantized_operand(n, i));
   return requantized(n, "Concat", operands, 0);
+}
+
+/// An element of a tensor whose bytes each hold several, of so many `bits`, along the last axis.
+Expr packed_element(const Tensor& bytes, Indices at, int bits) {
+  if (bits == 8) return bytes(at);
+  const Expr position = std::exchange(at.back(), at.back() / (8 / bits));
+  return bit_field(bytes(at), position, bits, false);
+}
+
+/// Gather from a table that is quantized in blocks. Only the elements that are picked become floats.
+Outputs convert_gather_block_quantized(Node& n) {
+  const Tensor &table = integer_operand(n, 0, 3), &indices = n.input(1), &scales = n.input(2);
+  const bool holds_bytes = n.operands[0].bits == 0;
+  if (holds_bytes) check_type("the table", table, u8);
+  check_float("the scales", scales);
+  const int bits = holds_bytes ? static_cast<int>(n.integer("bits", 4)) : 8, per_byte = 8 / bits;
+  const auto axis = static_cast<ptrdiff_t>(axis_in(n.integer("gather_axis", 0), table.rank()));
+  const size_t along = axis_in(n.integer("quantize_axis", 1), table.rank());
+  const int64_t block = n.integer("block_size", 128);
+  check_range("block_size", {block}, 1);
+
+  Shape shape = table.shape();
+  shape.back() = count_of({shape.back(), per_byte});
+  Shape blocks = shape;
+  blocks[along] = (shape[along] + (block - 1)) / block;
+  check_shape("the scales", scales, blocks);
+  blocks.back() = (blocks.back() + (per_byte - 1)) / per_byte;
+  if (n.given(3)) check_shape("the zero points", n.input(3), blocks);
+  const Expr rows = shape[axis];
+  shape.insert(shape.erase(shape.begin() + axis), indices.shape().begin(), indices.shape().end());
+  return compute(n.name, shape, [&](Indices at) {
+    const auto first = at.begin() + axis;
+    const Expr row = index_within(rows, indices(Indices(first, first + indices.rank())));
+    at.insert(at.erase(first, first + indices.rank()), row);
+    const Expr integer = cast(f32, packed_element(table, at, bits));
+    at[along] = at[along] / block;
+    const Expr zero = n.given(3) ? packed_element(n.input(3), at, bits) : Expr(holds_bytes ? 1 << (bits - 1) : 0);
+    return cast(scales.type(), (integer - tidy(cast(f32, zero))) * cast(f32, scales(at)));
+  });
 }
 
 /// Floats times a matrix [K, N] whose columns are stored packed, in blocks that each have a scale and a zero point.
@@ -171,12 +216,11 @@ Outputs convert_matmul_n_bits(Node& n) {
   const Tensor zeros =
       n.given(3) ? matrix(3, zeros_are_packed ? (blocks + per_byte - 1) / per_byte : blocks) : Tensor();
   const Tensor weights = compute(n.name + ".weights", {rows, columns}, [&](const Expr& k, const Expr& j) {
-    const auto field = [&](const Tensor& packed, const Expr& i) {
-      return bits == 8 ? packed(j, i) : bit_field(packed(j, i / per_byte), i, bits, false);
-    };
     Expr zero = 1 << (bits - 1);
-    if (zeros.defined()) zero = cast(f32, zeros_are_packed ? field(zeros, k / block) : zeros(j, k / block));
-    return cast(n.input(0).type(), (cast(f32, field(bytes, k)) - zero) * cast(f32, scales(j, k / block)));
+    if (zeros.defined())
+      zero = cast(f32, zeros_are_packed ? packed_element(zeros, {j, k / block}, bits) : zeros(j, k / block));
+    return cast(n.input(0).type(),
+                (cast(f32, packed_element(bytes, {j, k}, bits)) - zero) * cast(f32, scales(j, k / block)));
   });
   const Value y = apply_operator(n, "MatMul", n.given(5) ? n.name + ".sum" : n.name, {n.operands[0], {weights, true}});
   return n.given(5) ? apply_operator(n, "Add", n.name, {y, n.operands[5]}).tensor : y.tensor;
@@ -197,7 +241,14 @@ std::vector<Converter> quantization_converters() {
       {"QuantizeLinear", 3, {"axis", "block_size", "output_dtype", "precision", "saturate"}, convert_quantize},
 
       {"com.microsoft.DequantizeLinear", 3, {"axis"}, convert_dequantize},
-      {"com.microsoft.MatMulNBits", 6, {"K", "N", "accuracy_level", "bits=2|4|8", "block_size"}, convert_matmul_n_bits},
+      {"com.microsoft.GatherBlockQuantized",
+       4,
+       {"bits=2|4|8", "block_size", "gather_axis", "quantize_axis"},
+       convert_gather_block_quantized},
+      {"com.microsoft.MatMulNBits",
+       6,
+       {"K", "N", "accuracy_level", "bits=2|4|8", "block_size", "weight_prepacked=0"},
+       convert_matmul_n_bits},
       {"com.microsoft.QGemm", 9, {"alpha", "transA", "transB"}, convert_qgemm},
       {"com.microsoft.QLinearAdd", 8, {}, convert_qlinear<2>},
       {"com.microsoft.QLinearAveragePool", 5, pool, convert_qlinear<1>},
@@ -206,7 +257,7 @@ std::vector<Converter> quantization_converters() {
       {"com.microsoft.QLinearLeakyRelu", 5, {"alpha"}, convert_qlinear<1>},
       {"com.microsoft.QLinearMul", 8, {}, convert_qlinear<2>},
       {"com.microsoft.QLinearSigmoid", 5, {}, convert_qlinear<1>},
-      {"com.microsoft.QLinearSoftmax", 5, {"axis", "opset"}, convert_qlinear<1>},
+      {"com.microsoft.QLinearSoftmax", 5, {"axis", "opset"}, convert_qlinear_softmax},
       {"com.microsoft.QuantizeLinear", 3, {"axis"}, convert_quantize},
   };
 }

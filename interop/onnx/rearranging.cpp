@@ -132,7 +132,7 @@ Outputs convert_concat(Node& n) {
   return compute(n.name, shape, [&](const Indices& at) { return concatenated(parts, axis, starts, at); });
 }
 
-/// Negative pads crop.
+/// Negative pads crop, if need be the padding of the other end too.
 Outputs convert_pad(Node& n) {
   const Tensor& x = n.input(0);
   const Shape pads = n.list_of_extents("pads", 1);
@@ -148,14 +148,17 @@ Outputs convert_pad(Node& n) {
   std::vector<Cut> cuts;
   for (size_t i = 0; i < axes.size(); ++i) {
     const Expr &begin = pads[i], &end = pads[axes.size() + i];
-    const Expr kept = canonical(x.shape()[axes[i]] + min(begin, 0) + min(end, 0));
+    const Expr& size = x.shape()[axes[i]];
+    const Expr kept = canonical(size + min(begin, 0) + min(end, 0));
+    const bool keeps = prove(kept >= 0);
     const bool repeats_elements = mode != "constant" && !prove(max(begin, end) <= 0);
-    if (!prove(kept >= (repeats_elements ? 1 : 0))) {
+    if (repeats_elements ? !prove(kept >= 1) : !keeps && !prove(size + begin + end >= 0)) {
       fail<DefinitionError>("pads {} leave nothing of axis {} of {}", describe(pads), axes[i], describe(x.shape()));
     }
-    if (!prove(begin >= 0 && end >= 0)) cuts.push_back({axes[i], canonical(max(-begin, 0)), kept});
-    before[axes[i]] = canonical(max(begin, 0));
-    after[axes[i]] = canonical(max(end, 0));
+    if (!prove(begin >= 0 && end >= 0))
+      cuts.push_back({axes[i], canonical(max(-begin, 0)), keeps ? kept : canonical(max(kept, 0))});
+    before[axes[i]] = canonical(max(keeps ? begin : begin + min(size + end, 0), 0));
+    after[axes[i]] = canonical(max(keeps ? end : end + min(size + begin, 0), 0));
   }
   const Tensor cropped = sliced(n.name + ".cropped", x, cuts);
   if (mode != "constant") return pad(cropped, before, after, n.choice<PadMode>("mode", {"edge", "reflect", "wrap"}));

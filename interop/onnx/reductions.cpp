@@ -1,6 +1,8 @@
+#include <weft/interop/onnx/elementary.h>
 #include <weft/interop/onnx/reductions.h>
 #include <weft/ir/reduction.h>
 #include <weft/ir/scan.h>
+#include <weft/ir/simplify.h>
 #include <weft/ops/operands.h>
 #include <weft/runtime/fail.h>
 
@@ -18,13 +20,19 @@ Expr greatest(const Expr& x, Axes axes) { return x.type() == boolean ? maximum(c
 
 Expr int64_mean(const Expr& x, Axes axes) { return wide_mean(cast(i64, x), axes); }
 
-/// No type is wider than 64 bits, so the terms' quotients and remainders by their count are summed apart.
-Expr mean_by_parts(const Expr& x, Axes axes) {
-  const Expr count = tidy(cast(x.type(), element_count(extents_of(axes)))), zero = cast(x.type(), 0);
+/// Two sums in one stage.
+std::vector<Expr> sums_of(const Expr& first, const Expr& second, Axes axes) {
+  const Expr zero = cast(first.type(), 0);
   const Reducer two_sums{"sum", {zero, zero}, [](const Reducer::Tuple& a, const Reducer::Tuple& b) {
                            return Reducer::Tuple{a[0] + b[0], a[1] + b[1]};
                          }};
-  const std::vector<Expr> sums = reduce(two_sums, {x / count, x % count}, axes);
+  return reduce(two_sums, {first, second}, axes);
+}
+
+/// No type is wider than 64 bits, so the terms' quotients and remainders by their count are summed apart.
+Expr mean_by_parts(const Expr& x, Axes axes) {
+  const Expr count = tidy(cast(x.type(), element_count(extents_of(axes))));
+  const std::vector<Expr> sums = sums_of(x / count, x % count, axes);
   const Expr down = sums[0] + sums[1] / count;
   // The `select` gives the stages that `wide_mean` has.
   return is_signed_integer(x.type()) ? select(down < 0, down + cast(x.type(), sums[1] % count != 0), down) : down;
@@ -83,14 +91,21 @@ Outputs convert_log_sum_exp(Node& n) {
                      [&](Elements e) { return cast(x.type(), log(e[0]) + e[1]); });
 }
 
+/// Also where `count` is a minimum of `extent` and something else, as exporters write it.
+bool is_at_most(const Expr& count, const Expr& extent) {
+  const auto fits = [&](const Expr& bound) { return prove(bound <= extent); };
+  return fits(count) || (is_op(count, Op::min) && std::ranges::any_of(count->args, fits));
+}
+
 /// Each position of a scan picks the best of the elements that come after the one before. NaN counts as infinity.
 Outputs convert_top_k(Node& n) {
   const Tensor& x = n.input(0);
   check_numeric("the input", x);
   const size_t axis = axis_in(n.integer("axis", -1), x.rank());
-  const int64_t k = n.has("k") ? n.integer("k", 0) : n.known_integer(1);
-  if (k < 0 || k > x.shape()[axis].as_integer().value_or(k)) {
-    fail<DefinitionError>("k {} is out of range for axis {} of {}", k, axis, describe(x.shape()));
+  if (!n.has("k")) n.scalar(1);
+  const Expr k = n.has("k") ? make_integer(i64, n.integer("k", 0)) : n.known_extents(1)[0];
+  if (!prove(k >= 0) || !is_at_most(k, x.shape()[axis])) {
+    fail<DefinitionError>("k {} is out of range for axis {} of {}", to_string(k), axis, describe(x.shape()));
   }
   Shape shape = x.shape();
   shape[axis] = k;
@@ -117,15 +132,15 @@ Outputs convert_top_k(Node& n) {
   return std::vector{values, elementwise(n.name + ".indices", {picked}, [](Elements e) { return e[0]; })};
 }
 
-}  // namespace
-
-Tensor reduced(const std::string& name, const Tensor& x, const std::vector<size_t>& axes, bool keep, const Fold& fold) {
+/// As `reduced`, for a fold with several results.
+std::vector<Tensor> reduced_to_tuple(const std::string& name, const Tensor& x, const std::vector<size_t>& axes,
+                                     bool keep, const std::function<std::vector<Expr>(const Expr&, Axes)>& fold) {
   const auto is_reduced = [&](size_t i) { return std::ranges::count(axes, i) > 0; };
   Shape shape;
   for (size_t i = 0; i < x.shape().size(); ++i) {
     if (keep || !is_reduced(i)) shape.push_back(is_reduced(i) ? 1 : x.shape()[i]);
   }
-  return compute(name, shape, [&](const Indices& at) {
+  return compute_tuple(name, shape, [&](const Indices& at) {
     std::vector<Axis> over;
     Indices source;
     for (size_t i = 0; i < x.shape().size(); ++i) {
@@ -134,6 +149,13 @@ Tensor reduced(const std::string& name, const Tensor& x, const std::vector<size_
     }
     return fold(x(source), over);
   });
+}
+
+}  // namespace
+
+Tensor reduced(const std::string& name, const Tensor& x, const std::vector<size_t>& axes, bool keep, const Fold& fold) {
+  return reduced_to_tuple(name, x, axes, keep,
+                          [&](const Expr& term, Axes over) { return std::vector{fold(term, over)}; })[0];
 }
 
 std::vector<size_t> axes_from(size_t first, const Tensor& x) {
@@ -151,10 +173,20 @@ Expr wide_mean(const Expr& x, Axes axes) {
   return is_signed_integer(x.type()) ? select(total < 0, -(-total / count), total / count) : total / count;
 }
 
-Tensor softmax(const std::string& name, const Tensor& x, const std::vector<size_t>& axes, bool logarithm) {
+Tensor softmax(const Node& n, const std::string& name, const std::vector<size_t>& axes, bool logarithm) {
+  const Tensor& x = n.input(0);
   check_float("the input", x);
   const Tensor top = reduced(name + ".max", x, axes, true, greatest);
   const Tensor powers = elementwise(name + ".exp", {x, top}, [](Elements e) { return exp(widen(e[0]) - widen(e[1])); });
+  if (logarithm && n.corrects()) {
+    // The greatest power is 1, and would swallow the small ones that make the logarithm of a near certainty.
+    const std::vector<Tensor> sums =
+        reduced_to_tuple(name + ".sum", powers, axes, true, [](const Expr& power, Axes over) {
+          return sums_of(select(power == 1, power, 0), select(power == 1, 0, power), over);
+        });
+    return elementwise(name, {x, top, sums[0], sums[1]},
+                       [&](Elements e) { return cast(x.type(), widen(e[0]) - widen(e[1]) - log1p(e[2] - 1 + e[3])); });
+  }
   const Tensor total = reduced(name + ".sum", powers, axes, true, wide_sum);
   if (!logarithm) return elementwise(name, {powers, total}, [&](Elements e) { return cast(x.type(), e[0] / e[1]); });
   return elementwise(name, {x, top, total},

@@ -16,7 +16,7 @@ std::vector<size_t> axes_from(size_t first, const Tensor& x);
 Expr wide_sum(const Expr& x, Axes axes);
 Expr wide_mean(const Expr& x, Axes axes);
 
-/// The softmax over `axes`, or its logarithm.
-Tensor softmax(const std::string& name, const Tensor& x, const std::vector<size_t>& axes, bool logarithm);
+/// The softmax of the node's first operand over `axes`, or its logarithm.
+Tensor softmax(const Node& n, const std::string& name, const std::vector<size_t>& axes, bool logarithm);
 
 }  // namespace weft::importer

@@ -141,7 +141,7 @@ Outputs convert_affine_grid(Node& n) {
   const Tensor& theta = n.input(0);
   check_float("theta", theta);
   check_rank("theta", theta, 3);
-  const std::vector<int64_t> size = n.known_integers(1);
+  const Shape size = n.known_extents(1);
   if (size.size() != 4 && size.size() != 5) fail<DefinitionError>("size {} must have length 4 or 5", describe(size));
   const int64_t rank = std::ssize(size) - 2;
   check_shape("theta", theta, {size[0], rank, rank + 1});
@@ -151,10 +151,9 @@ Outputs convert_affine_grid(Node& n) {
   return compute(n.name, shape, [&](const Indices& at) {
     Expr total = widen(theta(at[0], at.back(), rank));
     for (int64_t i = 0; i < rank; ++i) {
-      const auto length = static_cast<double>(size[rank + 1 - i]);
+      const Expr length = tidy(cast(total.type(), size[rank + 1 - i]));
       const Expr twice = 2 * cast(total.type(), at[rank - i]);
-      const Expr coordinate =
-          n.flag("align_corners") ? twice / std::max(length - 1, 1.0) - 1 : (twice + 1) / length - 1;
+      const Expr coordinate = n.flag("align_corners") ? twice / max(length - 1, 1) - 1 : (twice + 1) / length - 1;
       total = total + widen(theta(at[0], at.back(), i)) * coordinate;
     }
     return cast(theta.type(), total);

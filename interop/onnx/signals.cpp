@@ -1,6 +1,7 @@
 #include <weft/interop/onnx/node.h>
 #include <weft/ir/node.h>
 #include <weft/ir/reduction.h>
+#include <weft/ir/simplify.h>
 #include <weft/ops/operands.h>
 #include <weft/runtime/fail.h>
 
@@ -146,16 +147,15 @@ Outputs convert_stft(Node& n) {
                              : constant_extent("a frame's length", n.given(2) ? n.input(2).shape()[0] : x.shape()[1]);
   check_length("frame_length", length);
   if (n.given(2)) check_shape("the window", n.input(2), {length});
-  if (length > x.shape()[1].as_integer().value_or(length)) {
+  if (!prove(x.shape()[1] >= length)) {
     fail<DefinitionError>("frame_length {} is longer than the signal {}", length, describe(x.shape()));
   }
-  const Expr count = tidy((x.shape()[1] - length) / step + 1);
-  const Tensor frames = compute(n.name + ".frames", {parts, x.shape()[0], count, length},
-                                [&](const Expr& part, const Expr& b, const Expr& frame, const Expr& i) {
-                                  const Expr time = tidy(frame * step + i),
-                                             value = widen(x.rank() == 2 ? x(b, time) : x(b, time, part));
-                                  return n.given(2) ? value * widen(n.input(2)(i)) : value;
-                                });
+  const Expr count = canonical((x.shape()[1] - length) / step + 1);
+  const auto sample = [&](const Expr& part, const Expr& b, const Expr& frame, const Expr& i) {
+    const Expr time = tidy(frame * step + i), value = widen(x.rank() == 2 ? x(b, time) : x(b, time, part));
+    return n.given(2) ? value * widen(n.input(2)(i)) : value;
+  };
+  const Tensor frames = compute(n.name + ".frames", {parts, x.shape()[0], count, length}, sample);
   const Tensor bins = fourier(n.name, frames, n.flag("onesided", true) ? length / 2 + 1 : length, false);
   return compute(n.name, {x.shape()[0], count, bins.shape().back(), 2},
                  [&](const Indices& at) { return cast(x.type(), bins(in_transform_order(at, 2))); });
