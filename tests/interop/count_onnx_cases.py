@@ -16,15 +16,21 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 
-# weft follows onnxruntime in these, as docs/onnx.md explains.
-KNOWN_TO_DIFFER = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")}
+# docs/onnx.md explains both kinds. In these, weft follows onnxruntime.
+KNOWN_TO_DIFFER = re.compile(
+    "resize_downsample_scales_(linear|cubic)_align_corners"
+    "|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+)
+# These ask for more than their own arithmetic gives, or hold its rounding errors where the result is 0.
+WITHIN_ROUNDING = re.compile("logsoftmax_small_log_probability_.*_expanded|dft_inverse")
+ROUNDING = 2**-22
 
 
 def as_proto(value: object) -> onnx.TensorProto:
     return value if isinstance(value, onnx.TensorProto) else numpy_helper.from_array(np.asarray(value))
 
 
-def agrees(actual: np.ndarray[Any, Any], expected: np.ndarray[Any, Any], case: TestCase) -> bool:
+def agrees(actual: np.ndarray[Any, Any], expected: np.ndarray[Any, Any], case: TestCase, slack: float = 0) -> bool:
     """By the tolerances of ONNX's own runner, which allows bfloat16 two last places."""
     is_bfloat16 = expected.dtype.name == "bfloat16"
     if is_bfloat16:
@@ -34,11 +40,11 @@ def agrees(actual: np.ndarray[Any, Any], expected: np.ndarray[Any, Any], case: T
     if expected.dtype.kind in "biu":
         return bool(np.array_equal(actual, expected))
     relative = max(case.rtol, 2**-6) if is_bfloat16 else case.rtol
-    return bool(np.allclose(actual.astype(float), expected.astype(float), relative, case.atol, equal_nan=True))
+    return bool(np.allclose(actual.astype(float), expected.astype(float), relative, case.atol + slack, equal_nan=True))
 
 
 def outcome(weft: str, case: TestCase, folder: Path) -> tuple[str, str]:
-    """Gives "passed", "refused" or "wrong", and the reason."""
+    """Gives the verdict, and the reason unless it is "passed"."""
     inputs, outputs = case.data_sets[0]
     onnx.save(case.model, folder / "model.onnx")
     command = [weft, "run", str(folder / "model.onnx"), "--output-dir", str(folder)]
@@ -52,9 +58,15 @@ def outcome(weft: str, case: TestCase, folder: Path) -> tuple[str, str]:
     if result.returncode != 0:
         refusal = re.search(r"^.* not supported.*$", result.stderr.replace(f"{folder}/", ""), re.MULTILINE)
         return ("refused", refusal[0].strip()) if refusal else ("wrong", result.stderr.strip())
-    for number, expected in enumerate(outputs):
-        if not agrees(np.load(folder / f"output_{number}.npy"), numpy_helper.to_array(as_proto(expected)), case):
-            return "wrong", f"output {number} differs"
+    for number, value in enumerate(outputs):
+        actual, expected = np.load(folder / f"output_{number}.npy"), numpy_helper.to_array(as_proto(value))
+        if agrees(actual, expected, case):
+            continue
+        if KNOWN_TO_DIFFER.search(case.name):
+            return "known to differ", f"output {number} differs"
+        if WITHIN_ROUNDING.search(case.name) and len(outputs) == 1 and agrees(actual, expected, case, ROUNDING):
+            return "within rounding", f"output {number} differs by {ROUNDING:.2g} at most"
+        return "wrong", f"output {number} differs"
     return "passed", ""
 
 
@@ -69,8 +81,6 @@ def main() -> int:
     for case in cases:
         with tempfile.TemporaryDirectory() as folder:
             verdict, reason = outcome(options.weft, case, Path(folder))
-        if verdict == "wrong" and case.name in KNOWN_TO_DIFFER:
-            verdict = "known to differ"
         counts[verdict] += 1
         if verdict != "passed":
             print(f"{verdict}: {case.name}: {reason}", flush=True)

@@ -38,8 +38,7 @@ bool is_unclaimed(const fs::path& folder) {
     const std::string_view message = error.what();
     const auto mentions = [&](std::string_view cause) { return message.find(cause) != std::string_view::npos; };
     return std::ranges::any_of(std::initializer_list<std::string_view>{"the operator is not supported", "type STRING",
-                                                                       "sequence, map or optional", "mode cubic",
-                                                                       "training_mode 1", "(Mod): type float"},
+                                                                       "sequence, map or optional", "training_mode 1"},
                                mentions);
   }
 }
@@ -71,7 +70,11 @@ TEST_P(OnnxCases, OfDebianPassWhereClaimed) {
       "test_training_dropout_mask",
       // weft follows onnxruntime here.
       "test_resize_downsample_scales_linear_align_corners",
+      "test_resize_downsample_scales_cubic_align_corners",
       "test_maxunpool_export_with_output_shape",
+      // Their branches make sequences.
+      "test_if_opt",
+      "test_if_seq",
       // Their data contradicts the shape that their model declares.
       "test_castlike_BFLOAT16_to_FLOAT",
       "test_castlike_BFLOAT16_to_FLOAT_expanded",
@@ -87,7 +90,7 @@ TEST_P(OnnxCases, OfDebianPassWhereClaimed) {
       ++count;
     }
   }
-  EXPECT_EQ(count, 742);
+  EXPECT_EQ(count, 961);
 }
 
 }  // namespace

@@ -11,6 +11,16 @@
 
 namespace weft::testing {
 
+/// A line of onnx_operator_cases.jsonl, which record_onnx_operators.py writes.
+struct RecordedCase {
+  std::string graph;
+  onnx::ModelProto model;
+  std::vector<Buffer> inputs = {};
+  std::vector<Buffer> outputs = {};
+};
+
+std::vector<RecordedCase> recorded_cases();
+
 class Onnx : public ::testing::Test {
  protected:
   OnnxModel load(const onnx::ModelProto& model, const OnnxOptions& options = {}) const {

@@ -1,4 +1,4 @@
-// The published node cases with an axis made a range. Each is refused, or gives what the import at one size gives.
+// Published and recorded cases with an axis made a range. Each is refused, or gives what the import at one size gives.
 
 #include <weft/runtime/error.h>
 #include <weft/runtime/files.h>
@@ -88,7 +88,21 @@ class OnnxRangedCases : public Onnx {
   }
 };
 
-TEST_F(OnnxRangedCases, AreRightOrRefused) {
+TEST_F(OnnxRangedCases, RecordedOnesAreRightOrRefused) {
+  int served = 0, tried = 0;
+  for (const RecordedCase& c : recorded_cases()) {
+    if (c.inputs.empty() || c.inputs[0].size() == 0) continue;
+    for (int axis = 0; axis < c.inputs[0].rank(); ++axis) {
+      SCOPED_TRACE(c.graph + ", axis " + std::to_string(axis));
+      const Engine engine = ++tried % 8 == 0 ? Engine::automatic : Engine::interpreter;
+      EXPECT_NO_THROW(served += check(c.model, c.inputs, axis, engine) ? 1 : 0);
+    }
+  }
+  EXPECT_GE(served, 0.6 * tried);
+  EXPECT_GE(tried, 350);
+}
+
+TEST_F(OnnxRangedCases, PublishedOnesAreRightOrRefused) {
   const std::filesystem::path root = std::filesystem::path(WEFT_ONNX_TESTDATA) / "node";
   if (!std::filesystem::is_directory(root)) GTEST_SKIP() << "no cases at " << root << "; install libonnx-testdata";
   int served = 0, tried = 0;

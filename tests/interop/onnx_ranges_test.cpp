@@ -2,6 +2,8 @@
 
 #include <weft/weft.h>
 
+#include <fmt/format.h>
+
 #include "interop/onnx_fixture.h"
 
 namespace weft::testing {
@@ -117,6 +119,12 @@ TEST_F(OnnxRanges, SizesMayPassThroughOtherTypesAndReductions) {
       root = Sqrt(real) scaled = Div(x, root) })");
 }
 
+TEST_F(OnnxRanges, AnExpressionOfASizeMayPassThroughFloats) {
+  serves(R"((float[n] x) => (float[?] y, float[?] z) <float[1] share = {0.75}, int64[2] pads = {1, 2}> {
+      padded = Pad(x, pads) y = Resize(padded, , share)
+      n = Shape(padded) real = Cast<to = 1>(n) part = Mul(real, share) whole = Cast<to = 7>(part) z = ConstantOfShape(whole) })");
+}
+
 TEST_F(OnnxRanges, AFixedAxisOfARangedShapeIsAConstant) {
   const OnnxModel model = load(parse(R"((float[n, 16] x) => (float[n, 16] y) <int64 last = {-1}> {
       shape = Shape(x) width = Gather(shape, last) real = Cast<to = 1>(width) root = Sqrt(real) y = Div(x, root) })"),
@@ -146,6 +154,78 @@ TEST_F(OnnxRanges, AnImageMayVaryInBatchHeightAndWidth) {
          {{{"b", 1}, {"h", 4}, {"w", 4}}, {{"b", 3}, {"h", 9}, {"w", 32}}});
 }
 
+TEST_F(OnnxRanges, ResizeTakesARangedBatchInEveryMode) {
+  serves(R"((float[n, 1, 2, 3] x) => (float[?, ?, ?, ?] y, float[?, ?, ?, ?] z)
+      <float[4] scales = {1, 1, 2, 1.5}, int64[3] rest = {1, 3, 2}> {
+      y = Resize<mode = "cubic">(x, , scales)
+      n = Shape<end = 1>(x) sizes = Concat<axis = 0>(n, rest) z = Resize<mode = "linear", antialias = 1>(x, , , sizes) })",
+         1, 3);
+}
+
+TEST_F(OnnxRanges, ResizePicksThePixelsThatItPicksAtEachSize) {
+  const std::vector<std::string> kinds = {R"(mode = "linear")", R"(nearest_mode = "floor")", R"(nearest_mode = "ceil")",
+                                          R"(mode = "nearest")", R"(nearest_mode = "round_prefer_ceil")"};
+  for (const std::string coordinates : {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                                        "asymmetric", "tf_half_pixel_for_nn"}) {
+    for (const std::string& kind : kinds) {
+      const std::string op = fmt::format(R"(Resize<{}, coordinate_transformation_mode = "{}">)", kind, coordinates);
+      SCOPED_TRACE(op);
+      serves(fmt::format(R"((float[n] x) => (float[?] a, float[?] b, float[?] c, float[?] d, float[?] e)
+          <float[1] three = {{3}}, float[1] more = {{1.25}}, float[1] less = {{0.4}}, int64[1] five = {{5}}> {{
+          a = {0}(x, , three) b = {0}(x, , more) c = {0}(x, , less) d = {0}(x, , , five)
+          n = Shape(x) twice = Add(n, n) e = {0}(x, , , twice) }})",
+                         op));
+    }
+  }
+  EXPECT_TRUE(refuses_range(R"((float[n] x) => (float[?] y) <float[1] s = {2}> { y = Resize<mode = "cubic">(x, , s) })",
+                            "(Resize)", "of a ranged axis is not supported"));
+}
+
+TEST_F(OnnxRanges, ADimensionThatIsNamedAsASumIsThatSum) {
+  onnx::ModelProto file = parse(R"((float[past] a, float[n] b, float[total] mask) => (float[?] y) {
+      joined = Concat<axis = 0>(a, b, b) y = Mul(joined, mask) })");
+  auto* shape = file.mutable_graph()->mutable_input(2)->mutable_type()->mutable_tensor_type()->mutable_shape();
+  shape->mutable_dim(0)->set_dim_param("past + 2*n");
+  const std::vector<Buffer> inputs = {list(f32, {5}), list(f32, {7}), list(f32, {1, 0, 2})};
+  const Ranges ranges = {{"past", {.most = 9}}};
+  for (const OnnxOptions& options : std::vector<OnnxOptions>{{.dimensions = {{"past", 1}, {"n", 1}}},
+                                                             {.dimensions = {{"n", 1}}, .ranges = ranges},
+                                                             {.inputs = inputs, .ranges = ranges}}) {
+    EXPECT_TRUE(matches(run(load(file, options), inputs)[0], list(f32, {5, 0, 14})));
+  }
+  const OnnxModel model = load(file, {.inputs = inputs, .ranges = ranges});
+  EXPECT_TRUE(matches(run(model, {list(f32, {}), inputs[1], list(f32, {1, 2})})[0], list(f32, {7, 14})));
+  EXPECT_TRUE(fails_with<CallError>([&] { run(model, {list(f32, {}), inputs[1], inputs[2]}); }, {"'mask'"}));
+
+  shape->mutable_dim(0)->set_dim_param("past + 1");
+  EXPECT_TRUE(matches(run(load(file, {.inputs = inputs}), inputs)[0], list(f32, {5, 0, 14})));
+}
+
+TEST_F(OnnxRanges, ACacheOfKeysGrowsByAnyNumberOfTokens) {
+  serves(
+      R"((float[1, 2, n, 2] q, float[1, 1, n, 2] k, float[1, 1, past, 2] cache, float[1, n, 4] tokens, float[1, n, 2] keys)
+      => (float[?, ?, ?, ?] y, float[?, ?, ?, ?] sum, float[?, ?, ?] z) <int64 axis = {2}, int32 one = {1}> {
+      y, present = Attention<is_causal = 1>(q, k, k, , cache, cache)
+      shape = Shape(present) length = Gather(shape, axis) total = Cast<to = 6>(length) last = Sub(total, one)
+      z, written = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(tokens, keys, keys, cache, cache, last, total)
+      sum = Add(present, written) })",
+      {{"n", {.least = 1, .most = 8}}, {"past", {.most = 20}}},
+      {{{"n", 5}, {"past", 0}}, {{"n", 1}, {"past", 20}}, {{"n", 3}, {"past", 2}}});
+}
+
+TEST_F(OnnxRanges, TopKPicksNoMoreThanThereAre) {
+  const std::string head = "(float[n] x) => (float[?] y, int64[?] at) <int64[1] three = {3}> ";
+  serves(head + "{ n = Shape(x) k = Min(n, three) y, at = TopK(x, k) }");
+  EXPECT_TRUE(refuses_range(head + "{ y, at = TopK(x, three) }", "(TopK)", "k 3 is out of range"));
+}
+
+TEST_F(OnnxRanges, IfNeedsAConditionThatTheRangeDecides) {
+  const std::string graph = R"((float[n] x) => (float[n] y) <int64[1] one = {1}> { n = Shape(x) c = Equal(n, one)
+      y = If<then_branch = g() => (float[n] r) { r = Neg(x) }, else_branch = g() => (float[n] r) { r = Exp(x) }>(c) })";
+  serves(graph, 2, 4);
+  EXPECT_TRUE(refuses_range(graph, "(If)", "must be a constant"));
+}
+
 TEST_F(OnnxRanges, ARecurrentLayerTakesAnyNumberOfSteps) {
   serves(R"((float[n, 2, 3] x, float[2, 4, 3] w, float[2, 4, 4] r) => (float[?, ?, ?, ?] y, float[?, ?, ?] h) {
       y, h = RNN<direction = "bidirectional">(x, w, r) })",
@@ -160,7 +240,7 @@ TEST_F(OnnxRanges, WhatCannotStaySymbolicIsRefused) {
                             "must be a constant, not n"));
   EXPECT_TRUE(refuses_range("(int64[n] x) => (float[?] y) { y = ConstantOfShape(x) }", "(ConstantOfShape)", "not n"));
   EXPECT_TRUE(refuses_range(R"((float[n] x) => (float[?] y) {
-      n = Shape(x) real = Cast<to = 1>(n) root = Sqrt(real) side = Cast<to = 7>(root) y = ConstantOfShape(side) })",
+      n = Shape(x) real = Cast<to = 1>(n) area = Mul(real, real) side = Cast<to = 7>(area) y = ConstantOfShape(side) })",
                             "(ConstantOfShape)", "not a whole expression"));
 }
 

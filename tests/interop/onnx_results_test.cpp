@@ -305,8 +305,6 @@ TEST_F(Onnx, AttentionSharesHeadsAndLooksBack) {
       y = Attention<q_num_heads = 4, kv_num_heads = 2, is_causal = 1, scale = 0.01, softcap = 2.0>(q, k, v, bias) })",
                     {ramp({1, 2, 8}), ramp({1, 3, 4}), ramp({1, 3, 2}), ramp({2, 3})},
                     {Buffer::of(f32, {1, 2, 4}, {0, 0, 1, 1, 1.6761961, 1.7100505, 2.7000306, 2.710355})}, 1e-6));
-  EXPECT_TRUE(refuses(parse("(float[1, 1, 2, 2] x) => (float[?, ?, ?, ?] y) { y = Attention(x, x, x, , x, x) }", 23),
-                      {"cache", "not supported"}));
 }
 
 TEST_F(Onnx, DegenerateFormsRun) {

@@ -1,5 +1,7 @@
 #include <weft/interop/onnx.h>
 #include <weft/ir/definition.h>
+#include <weft/ir/shape.h>
+#include <weft/ops/volume.h>
 #include <weft/runtime/files.h>
 
 #include <fmt/format.h>
@@ -240,7 +242,7 @@ TEST_F(Onnx, NodesWithOneCauseShareALine) {
 TEST_F(Onnx, OneMessageListsEverythingUnsupported) {
   auto model = parse(R"((float[1, 1, 2] x, string[1] words, int32[1, 1, 2] whole) => (float[?] y) {
     a = Loop(x)
-    b = Resize<mode = "cubic", nearest_mode = "up">(a)
+    b = Resize<mode = "area", nearest_mode = "up">(a)
     c = Relu<leak = 1>(b)
     d = Identity(words)
     e = Cast<to = 17>(c)
@@ -248,7 +250,7 @@ TEST_F(Onnx, OneMessageListsEverythingUnsupported) {
     y = com.example.Relu(e)
   })");
   model.mutable_graph()->mutable_node(0)->set_name("memory");
-  EXPECT_TRUE(refuses(model, {"node 'memory' (Loop): the operator is not supported", "node 1 (Resize): mode cubic",
+  EXPECT_TRUE(refuses(model, {"node 'memory' (Loop): the operator is not supported", "node 1 (Resize): mode area",
                               "node 1 (Resize): nearest_mode up", "node 2 (Relu): attribute 'leak'",
                               "node 3 (Identity): type STRING of 'words'", "node 4 (Cast): type FLOAT8E4M3FN",
                               "node 5 (Conv): the input", "floats, not int32", "node 6 (com.example.Relu)"}));
@@ -285,12 +287,14 @@ void mutate(onnx::ModelProto& model, std::mt19937_64& random) {
   onnx::GraphProto& graph = *model.mutable_graph();
   onnx::NodeProto& node = *graph.mutable_node(below(graph.node_size()));
   const onnx::NodeProto other = graph.node(below(graph.node_size()));
-  onnx::TensorProto& tensor = *graph.mutable_initializer(below(graph.initializer_size()));
+  onnx::TensorProto spare;
+  onnx::TensorProto& tensor =
+      graph.initializer().empty() ? spare : *graph.mutable_initializer(below(graph.initializer_size()));
   const auto change = [&](auto& field, auto value) {
     if (field.empty() || below(4) == 0) return field.Resize(below(field.size() + 2), value);
     field.Set(below(field.size()), value);
   };
-  switch (below(10)) {
+  switch (below(12)) {
     case 0:
       node.set_op_type(other.op_type());
       *node.mutable_attribute() = other.attribute();
@@ -318,8 +322,23 @@ void mutate(onnx::ModelProto& model, std::mt19937_64& random) {
       tensor.set_data_type(below(20));
       break;
     case 8:
-      model.mutable_opset_import(0)->set_version(below(25));
+      model.mutable_opset_import(0)->set_version(below(30));
       break;
+    case 9:
+    case 10: {
+      if (graph.input().empty()) break;
+      auto& type = *graph.mutable_input(below(graph.input_size()))->mutable_type()->mutable_tensor_type();
+      auto& extents = *type.mutable_shape()->mutable_dim();
+      if (below(4) == 0) {
+        type.set_elem_type(below(17));
+      } else if (!extents.empty() && below(3) == 0) {
+        extents.RemoveLast();
+      } else {
+        (extents.empty() || below(4) == 0 ? extents.Add() : extents.Mutable(below(extents.size())))
+            ->set_dim_value(number);
+      }
+      break;
+    }
     default:
       if (node.attribute_size() == 0) break;
       onnx::AttributeProto& attribute = *node.mutable_attribute(below(node.attribute_size()));
@@ -328,7 +347,43 @@ void mutate(onnx::ModelProto& model, std::mt19937_64& random) {
   }
 }
 
-TEST_F(Onnx, MutatedModelsRunOrAreRefused) {
+class OnnxMutants : public Onnx {
+ protected:
+  /// Counts those that run and those that are refused.
+  std::pair<int, int> try_mutants(const std::vector<onnx::ModelProto>& models, size_t trials,
+                                  const OnnxOptions& options) const {
+    std::mt19937_64 random(GTEST_FLAG_GET(random_seed));
+    int ran = 0;
+    int refused = 0;
+    for (size_t trial = 0; trial < trials; ++trial) {
+      const onnx::ModelProto& original = models[trial % models.size()];
+      onnx::ModelProto model = original;
+      for (uint64_t count = random() % 3; count > 0; --count) mutate(model, random);
+      std::string bytes = model.SerializeAsString();
+      if (bytes == original.SerializeAsString()) bytes[random() % bytes.size()] = static_cast<char>(random());
+      try {
+        const OnnxModel imported = import_onnx(folder.write("mutant.onnx", bytes), options);
+        double work = 0;
+        for (const Tensor& tensor : definitions_of(imported.outputs))
+          work += volume(tensor.shape()) * (1 + volume(extents_of(tensor->formula.reduce_axes)));
+        for (const Tensor& input : imported.inputs) work += volume(input.shape());
+        if (work > 1e5) continue;
+        std::vector<Buffer> inputs;
+        while (inputs.size() + imported.parameters.size() < imported.inputs.size()) {
+          inputs.push_back(random_buffer(imported.inputs[inputs.size()], 1));
+        }
+        run(imported, inputs, ++ran % 40 == 0 ? Engine::automatic : Engine::interpreter);
+      } catch (const InternalError& error) {
+        ADD_FAILURE() << "trial " << trial << ": " << error.what();
+      } catch (const Error&) {
+        ++refused;
+      }
+    }
+    return {ran, refused};
+  }
+};
+
+TEST_F(OnnxMutants, OfTwoNetworksRunOrAreRefused) {
   auto open = parse(network);
   open.mutable_graph()->mutable_output(0)->clear_type();
   const std::vector<onnx::ModelProto> models = {open, parse(R"((float[N, 4, 2, 2] x) => (float[?, ?] y)
@@ -352,37 +407,20 @@ TEST_F(Onnx, MutatedModelsRunOrAreRefused) {
     p = ArgMax<axis = 1>(n)
     y = Flatten<axis = 2>(n)
   })")};
-  std::mt19937_64 random(GTEST_FLAG_GET(random_seed));
-  int ran = 0;
-  int refused = 0;
-  for (int trial = 0; trial < 2000; ++trial) {
-    onnx::ModelProto model = models[trial % 2];
-    for (uint64_t count = random() % 3; count > 0; --count) mutate(model, random);
-    std::string bytes = model.SerializeAsString();
-    if (bytes == models[trial % 2].SerializeAsString()) bytes[random() % bytes.size()] = static_cast<char>(random());
-    try {
-      const OnnxModel imported = import_onnx(folder.write("mutant.onnx", bytes), {.dimensions = {{"N", 1}}});
-      double work = 0;
-      for (const Tensor& tensor : definitions_of(imported.outputs)) {
-        double terms = 1;
-        for (const int64_t extent : tensor.extents()) terms *= static_cast<double>(extent);
-        for (const Axis& axis : tensor->formula.reduce_axes) terms *= static_cast<double>(*axis.extent().as_integer());
-        work += terms;
-      }
-      if (work > 1e5) continue;
-      std::vector<Buffer> inputs;
-      while (inputs.size() + imported.parameters.size() < imported.inputs.size()) {
-        inputs.push_back(random_buffer(imported.inputs[inputs.size()], 1));
-      }
-      run(imported, inputs, ++ran % 40 == 0 ? Engine::automatic : Engine::interpreter);
-    } catch (const InternalError& error) {
-      ADD_FAILURE() << "trial " << trial << ": " << error.what();
-    } catch (const Error&) {
-      ++refused;
-    }
-  }
+  const auto [ran, refused] = try_mutants(models, 2000, {.dimensions = {{"N", 1}}});
   EXPECT_GT(ran, 100);
   EXPECT_GT(refused, 1000);
+}
+
+TEST_F(OnnxMutants, OfTheRecordedCasesRunOrAreRefused) {
+  std::vector<onnx::ModelProto> models;
+  for (RecordedCase& c : recorded_cases()) {
+    for (auto& output : *c.model.mutable_graph()->mutable_output()) output.clear_type();
+    models.push_back(c.model);
+  }
+  const auto [ran, refused] = try_mutants(models, 3000, {});
+  EXPECT_GT(ran, 300);
+  EXPECT_GT(refused, 1500);
 }
 
 }  // namespace
