@@ -22,6 +22,7 @@ struct Result {
   double flops = 0;
   double compile_seconds = 0;
   bool is_from_cache = false;
+  std::map<std::string, int64_t> sizes;
   double bind_seconds = 0;
   double seconds = 0;
   double unscheduled_seconds = 0;
@@ -53,7 +54,8 @@ Result measure(const Entry& entry, const Arguments& arguments) {
   Result result{.op = chosen.op,
                 .flops = chosen.flops,
                 .compile_seconds = compiling.seconds(),
-                .is_from_cache = kernel.is_from_cache()};
+                .is_from_cache = kernel.is_from_cache(),
+                .sizes = chosen.sizes};
 
   std::vector<Buffer> buffers = input_buffers(chosen, arguments);
   chosen.parameter_values.clear();
@@ -108,6 +110,7 @@ Json to_json(const std::string& name, const Result& result, const Arguments& arg
                  {"verified", result.verdict.ok},
                  {"checked", result.verdict.checked},
                  {"elements", result.verdict.elements}};
+  if (!result.sizes.empty()) object["sizes"] = result.sizes;
   if (!arguments.cache.empty()) object["cached"] = result.is_from_cache;
   if (!result.verdict.ok) object["not_checked"] = result.verdict.first_mismatch;
   if (arguments.speedup) object["speedup"] = rounded(result.unscheduled_seconds / result.seconds);

@@ -39,8 +39,8 @@ class OffsetFinder {
     if (room_.contains(expr->range)) return Parts{expr, make_zero(wide_)};
     if (auto parts = depth < most_depth ? find_inside(expr, depth + 1) : std::nullopt) return parts;
     if (!expr->range.is_moderate() || expr->range.high - expr->range.low > room_.high - room_.low) return {};
-    const Expr offset = make_integer(wide_, expr->range.low - room_.low);
-    return Parts{cast(wide_, expr) - offset, offset};
+    const Expr offset = make_integer(wide_, room_.low - expr->range.low);
+    return Parts{cast(wide_, expr) + offset, offset};
   }
 
   bool varies(const Expr& expr) const {

@@ -105,7 +105,7 @@ TEST(Views, ClampedReadsStayWholeVectors) {
 
 TEST(Views, ConvolutionsTakeEveryLayout) {
   const Tensor x = placeholder("x", f32, {2, 3, 7, 19}), w = parameter("w", f32, {18, 3, 3, 3});
-  check_layouts(auto_schedule({conv(x, w, {.strides = {1, 2}, .pads = {1, 1, 1, 1}})}), {x, w});
+  check_layouts(auto_schedule({conv(x, w, {.strides = {1, 2}, .pads = {1, 1, 1, 1}})}, {.inexact = false}), {x, w});
   const Tensor pointwise = parameter("w", f32, {5, 3, 1, 1});
   check_layouts(auto_schedule({conv(x, pointwise)}), {x, pointwise});
 }

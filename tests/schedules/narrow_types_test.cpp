@@ -181,7 +181,8 @@ TEST(NarrowWeights, StayNarrowForAVector) {
     for (const int bits : {16, 8, 4}) {
       const Widened large(1, 4096, bits);
       const Schedule schedule = auto_schedule({large.y}, {.target = two_cores_of(cpu)});
-      EXPECT_LE(compile(schedule, large.inputs).packed_bytes(), 4096 * 4096 / 8 * (bits + 1)) << cpu << " " << bits;
+      // The scales take a bit for each weight, and padding less than another.
+      EXPECT_LT(compile(schedule, large.inputs).packed_bytes(), 4096 * 4096 / 8 * (bits + 2)) << cpu << " " << bits;
     }
   }
 }

@@ -96,7 +96,7 @@ TEST(Transformer, AttentionIsRight) {
 
 TEST(Transformer, AnActivationInSingleOperationsStaysWithItsProduct) {
   Layer layer{128, false};
-  const Tensor x = layer.linear("hidden", layer.inputs[0], 4 * width);
+  const Tensor input = layer.inputs[0], x = layer.linear("hidden", input, 4 * width);
   const Tensor curve = compute("curve", x.shape(), [&](Expr i, Expr j) { return erf(x(i, j)) + 1; });
   const Tensor half = compute("half", x.shape(), [&](Expr i, Expr j) { return x(i, j) / 2; });
   const Tensor y = compute("y", x.shape(), [&](Expr i, Expr j) { return half(i, j) * curve(i, j); });
