@@ -4,7 +4,9 @@ project(weft VERSION 0.2.0 DESCRIPTION "A tensor-expression compiler for C++" LA
 
 option(WEFT_BUILD_COMMAND "Build the weft command" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_BUILD_PYTHON "Build the Python package, for a Python_EXECUTABLE that has nanobind and NumPy" OFF)
 option(WEFT_INSTALL "Make the rules that install weft" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_STATIC_LLVM "Link LLVM into the library, with its symbols hidden" OFF)
 option(WEFT_WERROR "Treat warnings in weft's own code as errors" OFF)
 option(WEFT_CCACHE "Compile through ccache if it is installed" OFF)
 
@@ -50,6 +52,12 @@ configure_file(schedules/rules/model/shipped_models.h.in generated/shipped_model
 set_source_files_properties(schedules/rules/model/model_file.cpp
   PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
 weft_add_layer(compiler weft_llvm dlpack::dlpack)
+if(WEFT_STATIC_LLVM)
+  # A process may hold other copies of LLVM, as Halide and Numba bring them, so none of its symbols is exported.
+  target_link_libraries(weft PRIVATE ${weft_llvm_archives})
+  target_link_options(weft PRIVATE LINKER:--gc-sections,--as-needed,--exclude-libs=ALL
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/hide_llvm.map)
+endif()
 weft_add_layer(ops)
 weft_add_layer(tuner Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -62,6 +70,9 @@ endif()
 if(WEFT_BUILD_COMMAND)
   add_subdirectory(calibration)
   add_subdirectory(cli)
+endif()
+if(WEFT_BUILD_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(WEFT_INSTALL)

@@ -15,12 +15,16 @@ if(LLVM_VERSION_MAJOR LESS 19)
   message(FATAL_ERROR "weft needs LLVM 19 or newer, but ${LLVM_DIR} holds ${LLVM_PACKAGE_VERSION}. "
                       "Install a newer one and set LLVM_DIR to its lib/cmake/llvm.")
 endif()
-if(NOT TARGET LLVM)
-  message(FATAL_ERROR "weft needs LLVM as a shared library, which ${LLVM_DIR} does not provide.")
-endif()
 add_library(weft_llvm INTERFACE IMPORTED)
 target_include_directories(weft_llvm INTERFACE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(weft_llvm INTERFACE LLVM)
+if(WEFT_STATIC_LLVM)
+  llvm_map_components_to_libnames(weft_llvm_archives orcjit passes
+    AllTargetsAsmParsers AllTargetsCodeGens AllTargetsDescs AllTargetsInfos)
+elseif(TARGET LLVM)
+  target_link_libraries(weft_llvm INTERFACE LLVM)
+else()
+  message(FATAL_ERROR "${LLVM_DIR} has no shared library of LLVM. Set WEFT_STATIC_LLVM to link its static ones.")
+endif()
 
 # ONNX is optional. Its package names Protobuf's targets without always looking for them. Protobuf's own package comes
 # first, since CMake's module leaves out Abseil, which Protobuf needs from version 22 on.

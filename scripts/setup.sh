@@ -6,8 +6,9 @@ cache="${XDG_CACHE_HOME:-$HOME/.cache}/weft"
 
 build_packages=(
   g++ cmake ninja-build llvm-19-dev libfmt-dev libtbb-dev libdlpack-dev nlohmann-json3-dev libcli11-dev
-  libgtest-dev libgmock-dev libhalide14-0-dev libonnx-dev libprotobuf-dev libeigen3-dev
+  libgtest-dev libgmock-dev libhalide14-0-dev libonnx-dev libprotobuf-dev libeigen3-dev zlib1g-dev libzstd-dev
 )
+python_packages=(python3 python3-dev python3-venv)
 # The last three run exported kernels on other CPUs.
 test_packages=(python3 libonnx-testdata gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 
@@ -59,10 +60,28 @@ need_conda() {
   echo "$*" >"$folder/requirements"
 }
 
+# Sets $work to a folder that is removed on exit.
+make_work_folder() {
+  work=$(mktemp -d)
+  trap 'rm -rf --one-file-system "$work"' EXIT
+}
+
+# quietly COMMAND...: says nothing unless it fails. It needs $work.
+quietly() { "$@" >"$work/log" 2>&1 || { cat "$work/log" >&2 && exit 1; }; }
+
+# The builds that follow include the Python package, and $python can test it.
+python_options=(-DWEFT_BUILD_PYTHON=OFF)
+with_python() {
+  need_packages "${python_packages[@]}"
+  need_python python nanobind==3.1.0 'numpy>=2.1' ml_dtypes pytest
+  python=$cache/python/bin/python
+  python_options=(-DWEFT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$python")
+}
+
 # configure PRESET [OPTION...]: says nothing unless it fails.
 configure() {
   local log
-  log=$(cmake --preset "$@" 2>&1) && return 0
+  log=$(cmake --preset "$@" "${python_options[@]}" 2>&1) && return 0
   echo "$log" >&2
   is_debian_12 || echo "weft needs what Debian 12 calls: ${build_packages[*]}" >&2
   exit 1
@@ -73,6 +92,11 @@ build() {
   need_packages "${build_packages[@]}"
   configure "$1"
   cmake --build --preset "$1" --parallel "$(nproc)" ${2:+--target} "${@:2}" >&2
+}
+
+# as_release_preset PIP...: has pip compile as the release preset does, so that ccache has the objects already.
+as_release_preset() {
+  CXX=${CXX:-c++} CMAKE_ARGS="-DWEFT_CCACHE=ON -DWEFT_WERROR=ON" CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) "$@"
 }
 
 # The benchmarks' peers from PyPI, in $cache/peers.
