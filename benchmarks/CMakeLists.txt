@@ -97,3 +97,7 @@ add_executable(views views.cpp)
 weft_apply_settings(views)
 target_compile_options(views PRIVATE -O0)
 target_link_libraries(views PRIVATE weft::weft fmt::fmt)
+
+add_executable(call_times call_times.cpp)  # behind scripts/benchmark-python
+weft_apply_settings(call_times)
+target_link_libraries(call_times PRIVATE weft::weft)
