@@ -50,7 +50,9 @@ def main() -> None:
                 error = check(model, source, arguments.weft, ranged)
                 bench = [arguments.weft, "bench", *source, "--json", f"--seconds={arguments.seconds}"]
                 rounds = [(time_weft(bench + ranged), time_weft(bench)) for _ in range(arguments.rounds)]
-            ms, ready = ([statistics.median(pair[i][key] for pair in rounds) for i in (0, 1)] for key in ("ms", "ready"))
+            ms, ready = (
+                [statistics.median(pair[i][key] for pair in rounds) for i in (0, 1)] for key in ("ms", "ready")
+            )
             cells = [name, str(length), error, f"{ms[0]:.2f} / {ms[1]:.2f}", f"{ms[1] / ms[0]:.2f}"]
             print(table.row([*cells, f"{ready[0]:.2f} / {ready[1]:.2f}"]), flush=True)
 
