@@ -1,6 +1,7 @@
 #include <weft/cli/commands.h>
 #include <weft/cli/compilation.h>
 #include <weft/cli/source.h>
+#include <weft/cli/terminal.h>
 #include <weft/runtime/fail.h>
 #include <weft/runtime/stopwatch.h>
 
@@ -61,6 +62,9 @@ Result measure(const Entry& entry, const Arguments& arguments) {
   chosen.parameter_values.clear();
   const std::vector<Buffer> for_unscheduled = arguments.speedup ? buffers : std::vector<Buffer>();
   const bool verifies = !chosen.by_layer || chosen.flops <= most_flops_to_verify || arguments.verify;
+  if (const Target target = target_of(arguments); target.is_gpu() && !target.emulated) {
+    for (Buffer& buffer : buffers) buffer = buffer.to_device(target.device);
+  }
   const Stopwatch binding;
   const Call call = bind_parameters(kernel, std::move(buffers), {.keep_parameters = verifies});
   result.bind_seconds = binding.seconds();
@@ -110,6 +114,7 @@ Json to_json(const std::string& name, const Result& result, const Arguments& arg
                  {"verified", result.verdict.ok},
                  {"checked", result.verdict.checked},
                  {"elements", result.verdict.elements}};
+  if (arguments.engine == "emulator") object["emulated"] = true;
   if (!result.sizes.empty()) object["sizes"] = result.sizes;
   if (!arguments.cache.empty()) object["cached"] = result.is_from_cache;
   if (!result.verdict.ok) object["not_checked"] = result.verdict.first_mismatch;
@@ -175,6 +180,7 @@ void bench(const Arguments& arguments) {
   const std::vector<Entry> entries = open_source(arguments);
   size_t width = arguments.profile ? 28 : 4;
   for (const Entry& entry : entries) width = std::max(width, entry.name.size());
+  if (arguments.engine == "emulator") print_warning("these are the emulator's times, which say nothing of a GPU's");
   if (!arguments.json) print_heading(width, arguments);
 
   // One bad case doesn't cost the others their figures.

@@ -22,6 +22,7 @@ void check_writable(const std::filesystem::path& path) {
 }
 
 Timings measure(const Arguments& arguments) {
+  if (target_of(arguments).is_gpu()) fail("the machine model is for CPUs. `weft tune` measures schedules on a GPU.");
   Target target = runnable_target(arguments);
   // Whatever CPU the code is for, it runs on this one.
   const Target host = Target::host();

@@ -1,5 +1,6 @@
 #include <weft/cli/compilation.h>
 #include <weft/cli/terminal.h>
+#include <weft/compiler/llvm/targets.h>
 #include <weft/ir/definition.h>
 #include <weft/runtime/fail.h>
 #include <weft/tuner/tune.h>
@@ -19,11 +20,15 @@ CompileOptions options_to_run(const Arguments& arguments) {
 Target target_of(const Arguments& arguments) {
   Target target = target_named(arguments.target);
   target.model = arguments.model;
+  target.emulated = arguments.engine == "emulator";
+  if (target.emulated && !target.is_gpu())
+    fail("the emulator runs code for a GPU. Add --target sm_80 or --target sm_90.");
   return target;
 }
 
 Target runnable_target(const Arguments& arguments) {
   Target target = target_of(arguments);
+  if (target.is_gpu()) require_runnable(target);
   if (!host_can_run(target)) {
     fail("this machine cannot run code for '{}'; choose another --target, or see the code with `weft show`",
          arguments.target);

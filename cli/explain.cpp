@@ -35,6 +35,19 @@ Json to_json(const Explanation::Stage& stage) {
           {"limit", stage.limit}};
 }
 
+Json to_json(const Explanation::Launch& launch) {
+  return {{"name", launch.name},
+          {"at_bind", launch.at_bind},
+          {"blocks", launch.blocks},
+          {"threads", launch.threads},
+          {"shared_bytes", launch.shared_bytes},
+          {"sectors", launch.sectors},
+          {"sector_use", launch.sector_use},
+          {"shared_accesses", launch.shared_accesses},
+          {"read_conflicts", launch.read_conflicts},
+          {"write_conflicts", launch.write_conflicts}};
+}
+
 Json to_json(const std::string& name, const Explanation& whole, const Arguments& arguments) {
   Json stages = Json::array();
   for (const Explanation::Stage& stage : whole.stages) stages.push_back(to_json(stage));
@@ -50,6 +63,7 @@ Json to_json(const std::string& name, const Explanation& whole, const Arguments&
                  {"seconds", whole.seconds},
                  {"findings", whole.findings},
                  {"stages", stages}};
+  for (const Explanation::Launch& launch : whole.launches) object["launches"].push_back(to_json(launch));
   if (!whole.sizes.empty()) object["sizes"] = whole.sizes;
   return object;
 }

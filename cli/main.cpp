@@ -1,4 +1,5 @@
 #include <weft/cli/commands.h>
+#include <weft/compiler/gpu/passes.h>
 #include <weft/compiler/kernel.h>
 #include <weft/compiler/lower.h>
 #include <weft/runtime/error.h>
@@ -105,13 +106,17 @@ void add_cache(CLI::App& command, Arguments& arguments) {
       ->option_text("DIR");
 }
 
+void add_engine(CLI::App& command, Arguments& arguments, const std::vector<std::string>& engines) {
+  command.add_option("--engine", arguments.engine, "What computes it (default: jit). The emulator stands in for a GPU")
+      ->check(CLI::IsMember(engines));
+}
+
 void add_run(CLI::App& app, Arguments& arguments) {
   CLI::App& command = add_command(app, "run", "Compute one case and save its outputs", run, arguments);
   command.preparse_callback([&](size_t) { arguments.inexact = false; });
   command.add_flag("--inexact", arguments.inexact, "Allow them; run alone is exact by default")->excludes("--exact");
   command.add_option("--output-dir", arguments.output, "Where to write output_0.npy, ...")->required();
-  command.add_option("--engine", arguments.engine, "What computes it (default: jit)")
-      ->check(CLI::IsMember({"jit", "interpreter"}));
+  add_engine(command, arguments, {"jit", "interpreter", "emulator"});
   add_cache(command, arguments);
 }
 
@@ -123,6 +128,7 @@ void add_bench(CLI::App& app, Arguments& arguments) {
   command.add_flag("--verify", arguments.verify, "Check even a large model, and fail unless a case is confirmed");
   command.add_flag("--profile", arguments.profile, "Also time each root stage and each compiler pass");
   command.add_flag("--perf-map", arguments.perf_map, "Name the kernels for perf, in /tmp/perf-PID.map");
+  add_engine(command, arguments, {"jit", "emulator"});
   add_cache(command, arguments);
 }
 
@@ -130,6 +136,8 @@ void add_show(CLI::App& app, Arguments& arguments) {
   CLI::App& command = add_command(app, "show", "Print each case at a stage of compilation", show, arguments);
   std::vector<std::string> stages = {"definition", "schedule"};
   std::ranges::copy(pass_names(), std::back_inserter(stages));
+  std::ranges::copy_if(gpu::pass_names(), std::back_inserter(stages),
+                       [&](const std::string& name) { return std::ranges::count(stages, name) == 0; });
   stages.insert(stages.end(), {"llvm", "asm"});
   command.add_option("--stage", arguments.stage, "What to print")->required()->check(CLI::IsMember(stages));
 }
@@ -170,6 +178,7 @@ void add_tune(CLI::App& app, Arguments& arguments) {
           "Only every Nth of the cases, from the Kth on")
       ->option_text("K/N");
   command.add_flag("--verify", arguments.verify, "Has no effect: every candidate is verified");
+  add_engine(command, arguments, {"jit", "emulator"});
 }
 
 void add_report(CLI::App& app, Arguments& arguments) {

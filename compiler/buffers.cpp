@@ -1,5 +1,6 @@
 #include <weft/compiler/buffers.h>
 #include <weft/ir/simplify.h>
+#include <weft/runtime/gpu/device.h>
 
 #include <algorithm>
 
@@ -24,10 +25,17 @@ std::vector<Expr> join_digits(std::vector<Expr> indices, const Placement& placem
   return indices;
 }
 
+/// The distance between rows of so many bytes that keeps them from crowding a few cache sets, or banks of shared
+/// memory.
+int64_t spread_rows(int64_t bytes, Storage::Scope scope, bool is_for_gpus) {
+  constexpr int64_t conflict_bytes = 1024, line_bytes = 64;
+  if (scope == Storage::Scope::shared) return gpu::shared_stride(bytes);
+  return !is_for_gpus && bytes % conflict_bytes == 0 ? bytes + line_bytes : bytes;
+}
+
 }  // namespace
 
 Placement place(const Graph& graph, int id, int component, const Region& region, Storage::Scope scope, int64_t slack) {
-  constexpr int64_t conflict_bytes = 1024, line_bytes = 64;
   const StageState& stage = graph[id];
   const DType type = stage.types[component];
   const bool own = scope != Storage::Scope::argument && scope != Storage::Scope::table;
@@ -35,16 +43,18 @@ Placement place(const Graph& graph, int id, int component, const Region& region,
   Expr size = make_integer(i64, 1);
   for (size_t axis = strides.size(); axis-- > 0;) {
     const int64_t bytes = size.as_integer().value_or(0) * byte_size(type);
-    if (own && bytes > 0 && bytes % conflict_bytes == 0 && region.extents[axis].as_integer() != 1) {
-      size = simplify(size + line_bytes / byte_size(type));
-    }
+    if (own && bytes > 0 && region.extents[axis].as_integer() != 1)
+      size = make_integer(i64, spread_rows(bytes, scope, graph.is_for_gpus()) / byte_size(type));
     strides[axis] = size;
     size = simplify(size * region.extents[axis]);
   }
   if (slack > 0) size = simplify(size + slack);
   const std::string name = stage.types.size() > 1 ? stage.name + "." + std::to_string(component) : stage.name;
   const auto table = scope == Storage::Scope::table ? stage.origin->table : std::nullopt;
-  return {std::make_shared<const Storage>(Storage{name, type, size, scope, table, id}), region.mins, strides};
+  const bool is_contended = graph.is_for_gpus() && stage.formula.scan;
+  return {std::make_shared<const Storage>(
+              Storage{name, type, size, scope, table, id, stage.memory.has_value(), is_contended}),
+          region.mins, strides};
 }
 
 Expr position_in(const Placement& placement, const std::vector<Expr>& indices) {

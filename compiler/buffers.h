@@ -25,7 +25,7 @@ struct Placement {
 using Placements = std::unordered_map<int, std::vector<Placement>>;
 
 /// Lays out the box of `region` row-major. In memory of our own, strides that would map rows to the same cache sets
-/// are lengthened. `slack` more elements follow the last row.
+/// or banks are lengthened. `slack` more elements follow the last row.
 Placement place(const Graph& graph, int id, int component, const Region& region, Storage::Scope scope,
                 int64_t slack = 0);
 

@@ -20,11 +20,7 @@ void compile_into(BuiltImage& built, const Schedule& schedule, const Order& orde
 
 BuiltImage build_image(const Order& order, const CompileOptions& options) {
   const std::vector<Expr> sizes = check_signature(order.outputs, order.inputs);
-  if (options.target.cpu != "native") {
-    if (const auto missing = features_missing_on_host(options.target); !missing.empty()) {
-      fail("this machine cannot run code for '{}': it lacks {}", options.target.cpu, fmt::join(missing, ", "));
-    }
-  }
+  require_runnable(options.target);
   BuiltImage built;
   if (options.cache.empty()) {
     compile_into(built, order.schedule(), order, options.target);

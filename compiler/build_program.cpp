@@ -52,6 +52,7 @@ class ProgramBuilder {
   explicit ProgramBuilder(const Graph& graph) : graph_(&graph), order_(graph.order()) {}
 
   Program build() {
+    program_.is_for_gpus = graph_->is_for_gpus();
     find_sizes();
     for (const int id : order_) {
       if (!stage(id).at && stage(id).kind != Kind::past) add_slots(id);

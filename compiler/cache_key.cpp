@@ -54,9 +54,9 @@ class Description {
 
   void write(const Target& target) {
     const auto& [triple, cpu, vector_bytes, vector_registers, fused_multiply_add, lane_masks, l1_bytes, l2_bytes,
-                 l3_bytes, threads, core, model, byte_dots] = target;
+                 l3_bytes, threads, core, model, byte_dots, device, emulated] = target;
     add(triple, cpu, vector_bytes, vector_registers, fused_multiply_add, lane_masks, l1_bytes, l2_bytes, l3_bytes,
-        threads, core, model, byte_dots);
+        threads, core, model, byte_dots, emulated);  // any device gets the same code
     add(cpu_name(target), instruction_set_of(target).features);
   }
 

@@ -1,10 +1,12 @@
 #include <weft/compiler/executable.h>
+#include <weft/compiler/gpu/executable.h>
 #include <weft/ir/print.h>
 #include <weft/runtime/fail.h>
 #include <weft/runtime/limits.h>
 #include <weft/runtime/memory.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace weft {
 namespace {
@@ -41,6 +43,18 @@ void GrowingMemory::reserve(int64_t bytes) {
 Executable::Executable(Image image, bool perf_map) : image_(std::move(image)), code_(image_.code, perf_map) {
   image_.code = {};
   lay_out({}, true, bind_layout_);
+}
+
+std::unique_ptr<Executable> load_image(Image image, const Target& target, bool perf_map) {
+  return target.is_gpu() ? gpu::load(std::move(image), target)
+                         : std::make_unique<Executable>(std::move(image), perf_map);
+}
+
+std::shared_ptr<void> Executable::allocate(int64_t bytes) const { return weft::allocate(bytes); }
+
+void Executable::poison(Workspace& workspace) const {
+  workspace.reserve(scratch_bytes(workspace.sizes, false, thread_count()));
+  if (workspace.memory) std::memset(workspace.memory.get(), 0xff, workspace.memory_bytes);
 }
 
 void Executable::lay_out(const Sizes& sizes, bool at_bind, MemoryLayout& layout) const {

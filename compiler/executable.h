@@ -61,6 +61,10 @@ struct Workspace : GrowingMemory {
 
   const PitchedCode* pitched = nullptr;  ///< if it replaces some of the calls that run
   std::vector<int64_t> pitched_sizes;    ///< the values of its size variables, the strides among them
+
+  // For a GPU.
+  std::optional<GpuStream> stream;  ///< if the call need not wait for its work
+  std::shared_ptr<void> on_device;
 };
 
 /// An image with its code loaded. Many threads may use it at once, each with a workspace of its own.
@@ -69,7 +73,19 @@ class Executable {
   /// Is told the number of each of a phase's calls, once that has returned.
   using Progress = std::function<void(size_t call)>;
 
+  /// For a CPU.
   explicit Executable(Image image, bool perf_map = false);
+  virtual ~Executable() = default;
+
+  /// What `Buffer::device` is for the memory that its code uses.
+  virtual int device() const { return -1; }
+  virtual std::shared_ptr<void> allocate(int64_t bytes) const;
+
+  /// The buffer if its code can use that as a dense one, and otherwise a copy that it can.
+  virtual Buffer resident(const Buffer& buffer) const { return buffer.is_dense() ? buffer : buffer.copy(); }
+
+  /// Fills the scratch memory of the workspace's next run with NaNs.
+  virtual void poison(Workspace& workspace) const;
 
   /// Without its machine code.
   const Image& image() const { return image_; }
@@ -78,19 +94,22 @@ class Executable {
   int64_t scratch_bytes(const Sizes& sizes, bool at_bind, int workers) const;
 
   /// Makes the calls that bind, which fill `packed`, or those that run.
-  void execute(bool at_bind, Workspace& workspace, void* packed, const ThreadPool& pool,
-               const Progress& progress = {}) const;
+  virtual void execute(bool at_bind, Workspace& workspace, void* packed, const ThreadPool& pool,
+                       const Progress& progress = {}) const;
+
+ protected:
+  /// Laying out a large program takes longer than a small call, so it is done only when the sizes change.
+  const MemoryLayout& layout_for(Workspace& workspace, bool at_bind) const;
 
  private:
   void lay_out(const Sizes& sizes, bool at_bind, MemoryLayout& layout) const;
-
-  /// Laying out a large program takes longer than a small call, so it is done only when the sizes change.
-  const MemoryLayout& layout_for(Workspace& workspace, bool at_bind) const;
 
   Image image_;
   MemoryLayout bind_layout_;
   LoadedCode code_;
 };
+
+std::unique_ptr<Executable> load_image(Image image, const Target& target, bool perf_map = false);
 
 /// An error unless the pool can run tasks.
 void check_pool(const ThreadPool& pool);

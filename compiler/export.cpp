@@ -94,6 +94,8 @@ std::string link_library(const std::string& object, const std::string& linker, c
 std::vector<fs::path> export_kernel(const Schedule& schedule, const std::vector<Tensor>& inputs, const fs::path& prefix,
                                     const ExportOptions& options) try {
   const StandardFloats floats;
+  if (options.target.is_gpu())
+    fail("kernels for a GPU cannot be exported. `weft show --stage asm` and `lower` give their PTX.");
   const std::string stem = prefix.filename();
   if (stem.empty() || stem == "." || stem == "..")
     fail("the prefix '{}' must end in a name for the files, as 'out/conv' does", prefix.string());

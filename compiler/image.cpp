@@ -21,12 +21,17 @@ Image image_of(const Program& program, std::span<const Tensor> inputs, MachineCo
               .packed_bytes = *program.packed_bytes.as_integer(),
               .sizes = program.sizes,
               .variable_shapes = program.variable_shapes,
+              .failures = program.failures,
               .code = std::move(code)};
+  const bool is_launched = std::ranges::any_of(program.functions, &Function::threads);
   std::unordered_map<const Definition*, size_t> places;
   for (const Tensor& input : inputs) places.emplace(input.operator->(), places.size());
   for (int index = 0; index < std::ssize(program.slots); ++index) {
     const Slot& slot = program.slots[index];
-    image.slots.push_back({slot.storage->scope, slot.offset, slot.storage->table});
+    const Storage& storage = *slot.storage;
+    image.slots.push_back(
+        is_launched ? Image::Slot{storage.scope, slot.offset, storage.table, storage.name, storage.type, storage.size}
+                    : Image::Slot{storage.scope, slot.offset, storage.table});
     if (is_output(slot)) image.arguments[inputs.size() + slot.output] = index;
     if (!slot.input.defined()) continue;
     const auto place = places.find(slot.input.operator->());
@@ -37,7 +42,10 @@ Image image_of(const Program& program, std::span<const Tensor> inputs, MachineCo
   for (const Call& call : program.calls) {
     std::vector<int> stages = call.stages;
     stages.erase(std::unique(stages.begin(), stages.end()), stages.end());
-    (call.at_bind ? image.bind : image.run).calls.push_back({call.name, call.function, call.slots, std::move(stages)});
+    const Function& function = program.functions[call.function];
+    (call.at_bind ? image.bind : image.run)
+        .calls.push_back({call.name, call.function, call.slots, std::move(stages), function.blocks, function.threads,
+                          function.may_fail});
   }
   return image;
 }
@@ -46,7 +54,11 @@ void fix_sizes(Image& image, const Sizes& sizes) {
   const auto fix = [&](Expr& expr) {
     if (expr.defined()) expr = make_integer(i64, sizes.evaluate(expr));
   };
-  for (Image::Slot& slot : image.slots) fix(slot.offset);
+  for (Image::Slot& slot : image.slots) {
+    fix(slot.offset);
+    fix(slot.size);
+  }
+  for (Image::Call& call : image.run.calls) fix(call.blocks);
   fix(image.run.scratch_bytes);
   fix(image.run.worker_bytes);
   std::ranges::for_each(image.sizes, fix);

@@ -19,6 +19,11 @@ struct Image {
     Storage::Scope scope;
     Expr offset;  ///< in bytes, within the packed or the scratch memory. Undefined elsewhere, and if no call uses it
     std::optional<Buffer> table;
+
+    // On a GPU.
+    std::string name = {};
+    DType type = u8;
+    Expr size = {};
   };
 
   struct Call {
@@ -26,6 +31,11 @@ struct Image {
     int function;
     std::vector<int> slots;   ///< for the function's parameters
     std::vector<int> stages;  ///< that it computes
+
+    // On a GPU.
+    Expr blocks = {};
+    int threads = 0;
+    bool may_fail = false;
   };
 
   struct Phase {
@@ -43,6 +53,7 @@ struct Image {
   // As in `Program`.
   std::vector<Expr> sizes;
   std::vector<std::pair<std::string, Shape>> variable_shapes;
+  std::vector<std::string> failures = {};
 
   MachineCode code;
 

@@ -85,8 +85,8 @@ class NodeReader {
 
 Json outline_of(const Image::Phase& phase, NodeWriter& nodes) {
   Json calls = Json::array();
-  for (const auto& [name, function, slots, stages] : phase.calls)
-    calls.push_back(Json::array({name, function, slots, stages}));
+  for (const auto& [name, function, slots, stages, blocks, threads, may_fail] : phase.calls)
+    calls.push_back(Json::array({name, function, slots, stages, nodes.add(blocks), threads, may_fail}));
   return Json::array({std::move(calls), nodes.add(phase.scratch_bytes), nodes.add(phase.worker_bytes)});
 }
 
@@ -94,7 +94,8 @@ Image::Phase phase_from(const Json& outline, const NodeReader& nodes) {
   Image::Phase phase{{}, nodes.one(outline.at(1)), nodes.one(outline.at(2))};
   for (const Json& call : outline.at(0)) {
     phase.calls.push_back({call.at(0).get<std::string>(), call.at(1).get<int>(), call.at(2).get<std::vector<int>>(),
-                           call.at(3).get<std::vector<int>>()});
+                           call.at(3).get<std::vector<int>>(), nodes.one(call.at(4)), call.at(5).get<int>(),
+                           call.at(6).get<bool>()});
   }
   return phase;
 }
@@ -103,17 +104,15 @@ Image::Phase phase_from(const Json& outline, const NodeReader& nodes) {
 
 std::string encode(const Image& image, std::span<const Expr> variables) {
   NodeWriter nodes(variables);
-  Json outline = {{"arguments", image.arguments},
-                  {"bind", outline_of(image.bind, nodes)},
-                  {"run", outline_of(image.run, nodes)},
-                  {"packed_bytes", image.packed_bytes},
-                  {"sizes", nodes.add(image.sizes)}};
+  Json outline = {{"arguments", image.arguments},        {"bind", outline_of(image.bind, nodes)},
+                  {"run", outline_of(image.run, nodes)}, {"packed_bytes", image.packed_bytes},
+                  {"failures", image.failures},          {"sizes", nodes.add(image.sizes)}};
   Json &slots = outline["slots"], &shapes = outline["shapes"], &objects = outline["objects"],
        &functions = outline["functions"];
   std::string blocks;
-  for (const auto& [scope, offset, table] : image.slots) {
-    slots.push_back(table ? Json::array({scope, -1, table->type(), table->shape()})
-                          : Json::array({scope, nodes.add(offset)}));
+  for (const auto& [scope, offset, table, name, type, size] : image.slots) {
+    slots.push_back(Json::array({scope, nodes.add(offset), name, table ? table->type() : type, nodes.add(size)}));
+    if (table) slots.back().push_back(table->shape());
     if (table) blocks.append(static_cast<const char*>(table->data()), table->bytes());
   }
   for (const auto& [name, shape] : image.variable_shapes) shapes.push_back(Json::array({name, nodes.add(shape)}));
@@ -142,11 +141,17 @@ Image decode_image(std::string_view bytes, std::span<const Expr> variables) {
               .bind = phase_from(outline.at("bind"), nodes),
               .run = phase_from(outline.at("run"), nodes),
               .packed_bytes = outline.at("packed_bytes").get<int64_t>(),
-              .sizes = nodes.all(outline.at("sizes"))};
+              .sizes = nodes.all(outline.at("sizes")),
+              .failures = outline.at("failures").get<std::vector<std::string>>()};
   for (const Json& row : outline.at("slots")) {
-    Image::Slot& slot = image.slots.emplace_back(Image::Slot{row.at(0).get<Storage::Scope>(), nodes.one(row.at(1))});
-    if (row.size() == 2) continue;
-    const Buffer& table = slot.table.emplace(row.at(2).get<DType>(), row.at(3).get<std::vector<int64_t>>());
+    Image::Slot& slot = image.slots.emplace_back(Image::Slot{row.at(0).get<Storage::Scope>(),
+                                                             nodes.one(row.at(1)),
+                                                             {},
+                                                             row.at(2).get<std::string>(),
+                                                             row.at(3).get<DType>(),
+                                                             nodes.one(row.at(4))});
+    if (row.size() == 5) continue;
+    const Buffer& table = slot.table.emplace(slot.type, row.at(5).get<std::vector<int64_t>>());
     std::ranges::copy(take(table.bytes()), static_cast<char*>(table.data()));
   }
   for (const Json& row : outline.at("shapes"))

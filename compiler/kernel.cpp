@@ -6,14 +6,13 @@
 #include <weft/compiler/views.h>
 #include <weft/runtime/fail.h>
 #include <weft/runtime/float_mode.h>
-#include <weft/runtime/memory.h>
 #include <weft/schedules/auto_schedule.h>
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <list>
+#include <numeric>
 
 namespace weft {
 namespace {
@@ -24,11 +23,21 @@ bool is_fixed(const Tensor& tensor) {
   return std::ranges::all_of(tensor.shape(), [](const Expr& extent) { return extent.as_integer().has_value(); });
 }
 
-void check_alignment(const Tensor& tensor, const Buffer& buffer) {
-  if (buffer.size() > 0 && reinterpret_cast<uintptr_t>(buffer.data()) % byte_size(buffer.type()) != 0) {
+void check_memory(const Tensor& tensor, const Buffer& buffer, int device) {
+  if (buffer.device() >= 0 && buffer.device() != device) {
+    fail<CallError>("the buffer of '{}' is on GPU {}, but the kernel runs on {}", tensor.name(), buffer.device(),
+                    device < 0 ? "the CPU" : fmt::format("GPU {}", device));
+  }
+  if (buffer.size() > 0 && reinterpret_cast<uintptr_t>(buffer.address()) % byte_size(buffer.type()) != 0) {
     fail<CallError>("the buffer of '{}' is not aligned to the {} bytes of its elements", tensor.name(),
                     byte_size(buffer.type()));
   }
+}
+
+Buffer device_buffer(const Executable& executable, DType type, const std::vector<int64_t>& shape) {
+  const std::shared_ptr<void> memory =
+      executable.allocate(std::accumulate(shape.begin(), shape.end(), int64_t{byte_size(type)}, std::multiplies()));
+  return Buffer::device_view(executable.device(), memory.get(), type, shape, {}, memory);
 }
 
 }  // namespace
@@ -48,7 +57,7 @@ struct Kernel::Code {
       held_.splice(held_.end(), code.idle, code.idle.begin());
       room().sizes.clear();
       room().passed.clear();
-      room().slots.resize(code.executable.image().slots.size());
+      room().slots.resize(code.executable->image().slots.size());
     }
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
@@ -66,8 +75,9 @@ struct Kernel::Code {
 
   /// Some of the inputs, and the slot of each: -1 if the outputs don't read it.
   struct Arguments {
-    std::vector<Tensor> tensors;
-    std::vector<int> slots;
+    std::vector<Tensor> tensors = {};
+    std::vector<int> slots = {};
+    int device = -1;  ///< of the kernel
 
     void add(const Tensor& tensor, int slot) {
       tensors.push_back(tensor);
@@ -77,21 +87,23 @@ struct Kernel::Code {
     void pass(std::span<const Buffer> buffers, std::string_view role, Workspace& workspace) const {
       workspace.sizes.match(tensors, buffers, role);
       for (size_t i = 0; i < buffers.size(); ++i) {
-        check_alignment(tensors[i], buffers[i]);
+        check_memory(tensors[i], buffers[i], device);
         workspace.passed.push_back({&tensors[i], &buffers[i], slots[i], role == "output"});
-        if (slots[i] >= 0) workspace.slots[slots[i]] = buffers[i].data();
+        if (slots[i] >= 0) workspace.slots[slots[i]] = buffers[i].address();
       }
     }
   };
 
   Code(const Order& order, BuiltImage built, const CompileOptions& options)
-      : executable(std::move(built.image), options.perf_map),
-        origin(executable.image(), std::move(built.schedule)),
-        overlaps(origin),
-        views(origin, options.target, options.perf_map),
+      : executable(load_image(std::move(built.image), options.target, options.perf_map)),
+        origin(executable->image(), std::move(built.schedule)),
+        overlaps(options.target.is_gpu() ? nullptr : &origin),
         compile_times(std::move(built.timings)),
         is_from_cache(built.is_from_cache) {
-    auto slot = executable.image().arguments.begin();
+    if (!options.target.is_gpu()) views.emplace(origin, options.target, options.perf_map);
+    for (Arguments* arguments : {&inputs, &parameters, &placeholders, &outputs})
+      arguments->device = executable->device();
+    auto slot = executable->image().arguments.begin();
     for (const Tensor& input : order.inputs) {
       inputs.add(input, *slot);
       (is_parameter(input) ? parameters : placeholders).add(input, *slot++);
@@ -112,17 +124,17 @@ struct Kernel::Code {
 
   void execute(bool at_bind, Workspace& workspace, void* packed, const ThreadPool& pool,
                std::vector<Timing>* timings) const {
-    if (timings == nullptr) return executable.execute(at_bind, workspace, packed, pool);
-    const Image::Phase& phase = at_bind ? executable.image().bind : executable.image().run;
+    if (timings == nullptr) return executable->execute(at_bind, workspace, packed, pool);
+    const Image::Phase& phase = at_bind ? executable->image().bind : executable->image().run;
     timings->reserve(timings->size() + phase.calls.size());
     Laps laps(*timings);
-    executable.execute(at_bind, workspace, packed, pool, [&](size_t call) { laps.finish(phase.calls[call].name); });
+    executable->execute(at_bind, workspace, packed, pool, [&](size_t call) { laps.finish(phase.calls[call].name); });
   }
 
   /// A parameter's size variables may be those of other inputs, and are then checked by each call.
   void pass_fixed_parameters(const std::vector<Buffer>& buffers, Workspace& workspace) const {
     if (buffers.size() != parameters.tensors.size()) workspace.sizes.match(parameters.tensors, buffers, "parameter");
-    Arguments fixed;
+    Arguments fixed{.device = parameters.device};
     std::vector<Buffer> values;
     for (size_t i = 0; i < buffers.size(); ++i) {
       if (!is_fixed(parameters.tensors[i])) continue;
@@ -133,10 +145,10 @@ struct Kernel::Code {
     workspace.passed.clear();
   }
 
-  Executable executable;
+  std::unique_ptr<const Executable> executable;
   Origin origin;
   Overlaps overlaps;
-  Views views;
+  std::optional<Views> views;  ///< a GPU's executable makes its own copies
   Arguments inputs, parameters, placeholders, outputs;
   std::vector<Timing> compile_times;
   bool is_from_cache;
@@ -153,7 +165,7 @@ struct Kernel::Binding {
 
 const std::vector<Tensor>& Kernel::inputs() const { return (binding_ ? code_->placeholders : code_->inputs).tensors; }
 const std::vector<Tensor>& Kernel::outputs() const { return code_->outputs.tensors; }
-int64_t Kernel::packed_bytes() const { return code_->executable.image().packed_bytes; }
+int64_t Kernel::packed_bytes() const { return code_->executable->image().packed_bytes; }
 const std::vector<Timing>& Kernel::compile_times() const { return code_->compile_times; }
 bool Kernel::is_from_cache() const { return code_->is_from_cache; }
 
@@ -164,15 +176,13 @@ Kernel Kernel::bind(const std::vector<Buffer>& parameters) const try {
 }
 
 Kernel Kernel::bind(std::vector<Buffer> parameters, const BindOptions& options) const try {
-  for (Buffer& parameter : parameters) {
-    if (!parameter.is_dense()) parameter = parameter.copy();
-  }
-  const Image& image = code_->executable.image();
+  for (Buffer& parameter : parameters) parameter = code_->executable->resident(parameter);
+  const Image& image = code_->executable->image();
   Workspace workspace;
   workspace.slots.resize(image.slots.size());
   code_->pass_fixed_parameters(parameters, workspace);
 
-  Binding binding{.packed = allocate(packed_bytes())};
+  Binding binding{.kept = {.device = code_->parameters.device}, .packed = code_->executable->allocate(packed_bytes())};
   const std::vector<int> last_at_bind = image.last_uses(image.bind), last_at_run = image.last_uses(image.run);
   std::vector<std::vector<Buffer>> held_until(image.bind.calls.size());  // by call
   for (size_t i = 0; i < parameters.size(); ++i) {
@@ -186,8 +196,8 @@ Kernel Kernel::bind(std::vector<Buffer> parameters, const BindOptions& options) 
     }
   }
   parameters.clear();
-  code_->executable.execute(true, workspace, binding.packed.get(), default_pool(),
-                            [&](size_t call) { held_until[call].clear(); });
+  code_->executable->execute(true, workspace, binding.packed.get(), default_pool(),
+                             [&](size_t call) { held_until[call].clear(); });
 
   Kernel bound = *this;
   bound.binding_ = std::make_shared<const Binding>(std::move(binding));
@@ -207,18 +217,19 @@ void Kernel::pass_inputs(const std::vector<Buffer>& inputs, Workspace& workspace
 }
 
 void Kernel::call(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs, const ThreadPool& pool,
-                  std::vector<Timing>* timings) const try {
+                  std::vector<Timing>* timings, const GpuStream* stream) const try {
   Code::Lease lease(*code_);
   Code::Room& room = lease.room();
+  room.stream = stream != nullptr ? std::optional(*stream) : std::nullopt;
   pass_inputs(inputs, room);
   code_->outputs.pass(outputs, "output", room);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].is_read_only()) fail<CallError>("the buffer of output '{}' is read-only", this->outputs()[i].name());
   }
   code_->overlaps.check(room.passed);
-  code_->views.prepare(room, pool);
+  if (code_->views) code_->views->prepare(room, pool);
   if (!binding_) {
-    if (!room.packed) room.packed = allocate(packed_bytes());
+    if (!room.packed) room.packed = code_->executable->allocate(packed_bytes());
     code_->execute(true, room, room.packed.get(), pool, timings);
   }
   code_->execute(false, room, (binding_ ? binding_->packed : room.packed).get(), pool, timings);
@@ -231,12 +242,22 @@ void Kernel::run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& o
   call(inputs, outputs, pool, nullptr);
 }
 
+void Kernel::run_on(GpuStream stream, const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs) const {
+  if (code_->views) fail<CallError>("this kernel is for a CPU, and takes no stream");
+  call(inputs, outputs, default_pool(), nullptr, &stream);
+}
+
 std::vector<Buffer> Kernel::run(const std::vector<Buffer>& inputs) const try {
   std::vector<Buffer> results;
   {
     Code::Lease lease(*code_);
     pass_inputs(inputs, lease.room());
-    for (const Tensor& output : outputs()) results.emplace_back(output.type(), lease.room().sizes.shape_of(output));
+    const bool on_device = std::ranges::any_of(inputs, [](const Buffer& input) { return input.device() >= 0; });
+    for (const Tensor& output : outputs()) {
+      std::vector<int64_t> shape = lease.room().sizes.shape_of(output);
+      results.push_back(on_device ? device_buffer(*code_->executable, output.type(), shape)
+                                  : Buffer(output.type(), std::move(shape)));
+    }
   }
   run(inputs, results);
   return results;
@@ -253,7 +274,7 @@ std::vector<Timing> Kernel::profile(const std::vector<Buffer>& inputs, const std
 int64_t Kernel::scratch_bytes(const std::vector<Buffer>& inputs) const {
   Code::Lease lease(*code_);
   pass_inputs(inputs, lease.room());
-  return code_->executable.scratch_bytes(lease.room().sizes, false, thread_count());
+  return code_->executable->scratch_bytes(lease.room().sizes, false, thread_count());
 }
 
 Kernel compile(const Schedule& schedule, const std::vector<Tensor>& inputs, const CompileOptions& options) try {
@@ -278,8 +299,7 @@ Verdict verify(const Kernel& kernel, const std::vector<Buffer>& inputs, const Ve
     Kernel::Code::Lease lease(*kernel.code_);
     Workspace& room = lease.room();
     kernel.pass_inputs(inputs, room);
-    room.reserve(kernel.code_->executable.scratch_bytes(room.sizes, false, thread_count()));
-    if (room.memory) std::memset(room.memory.get(), 0xff, room.memory_bytes);
+    kernel.code_->executable->poison(room);
   }
   verification::Computation computation{kernel.outputs(), kernel.inputs(), inputs};
   if (const auto& binding = kernel.binding_) {
@@ -289,6 +309,7 @@ Verdict verify(const Kernel& kernel, const std::vector<Buffer>& inputs, const Ve
     std::ranges::copy(binding->kept.tensors, std::back_inserter(computation.inputs));
     std::ranges::copy(binding->buffers, std::back_inserter(computation.buffers));
   }
+  for (Buffer& buffer : computation.buffers) buffer = buffer.to_host();
   const auto run = [&](const std::vector<Buffer>& outputs) { kernel.run(inputs, outputs); };
   return verification::verify_run(computation, run, options,
                                   verification::liberties_of(kernel.code_->origin.schedule()));

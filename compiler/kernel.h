@@ -16,13 +16,15 @@ namespace weft {
 
 struct Workspace;
 
-/// Describes a CPU by LLVM's name for it ("haswell", "x86-64", "neoverse-n1"), or the host by "native".
+/// Describes a CPU by LLVM's name for it ("haswell", "x86-64", "neoverse-n1"), or the host by "native",
+/// or an NVIDIA GPU by "sm_80" or "sm_90".
 /// `triple` is needed only where the name leaves the architecture open. The caches and the core's facts are
 /// those that are known for the CPU. `threads` is `thread_count()`, but 4 if this machine cannot run the code and no
 /// count has been set.
 Target target_named(const std::string& cpu, const std::string& triple = "");
 
-/// Whether this machine has every instruction that code for `target` may use.
+/// Whether this machine has every instruction that code for `target` may use; for a GPU, whether it has such a one,
+/// unless the target is emulated.
 bool host_can_run(const Target& target);
 
 struct CompileOptions {
@@ -70,6 +72,10 @@ class Kernel {
   void run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs,
            const ThreadPool& pool = default_pool()) const;
 
+  /// The same for a kernel on a GPU, in a stream's order. If all buffers are on the GPU and no index needs checking, it
+  /// returns once the work is queued. The other calls use the default stream, and wait for it.
+  void run_on(GpuStream stream, const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs) const;
+
   /// Runs once, and returns the time of each root stage.
   std::vector<Timing> profile(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs) const;
 
@@ -95,7 +101,7 @@ class Kernel {
   Kernel() = default;
   void pass_inputs(const std::vector<Buffer>& inputs, Workspace& workspace) const;
   void call(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs, const ThreadPool& pool,
-            std::vector<Timing>* timings) const;
+            std::vector<Timing>* timings, const GpuStream* stream = nullptr) const;
 
   std::shared_ptr<const Code> code_;
   std::shared_ptr<const Binding> binding_;

@@ -1,5 +1,6 @@
 #include <weft/compiler/combine.h>
 #include <weft/compiler/data_bounds.h>
+#include <weft/compiler/gpu/warp_reduction.h>
 #include <weft/compiler/loop_nest.h>
 #include <weft/compiler/prefetches.h>
 #include <weft/compiler/run_time_ends.h>
@@ -30,7 +31,8 @@ struct Guard {
 ///
 /// Levels count the loops from the outside, with a vectorized loop moved to the end. A reduction keeps its tile, the
 /// spatial loops from `tile_level_` in, in an accumulator. If reduction loops lie further out, the stage's buffer holds
-/// the running values between visits, and is initialized at `init_level_`.
+/// the running values between visits, and is initialized at `init_level_`. On a GPU the tile may span the loops over
+/// threads, each of which then keeps its own part of it.
 class NestBuilder {
  public:
   NestBuilder(NestContext& context, int id, const Slide& slide, const Surroundings& around,
@@ -129,7 +131,9 @@ class NestBuilder {
       const Loop& loop = loops_[level];
       if (loop.is_reduction()) tile_level_ = level;
       const bool is_trivial = loop.kind == LoopKind::serial && loop.variable.extent().as_integer() == 1;
-      if (!loop.is_reduction() && loop.kind != LoopKind::unrolled && !is_trivial) break;
+      const bool has_accumulators =
+          loop.kind == LoopKind::unrolled || (loop.kind == LoopKind::threads && gpu::fits_block(loops_));
+      if (!loop.is_reduction() && !has_accumulators && !is_trivial) break;
     }
     const auto first_reduction = std::ranges::find_if(loops_, [](const Loop& loop) { return loop.is_reduction(); });
     init_level_ = std::min(tile_level_, static_cast<int>(first_reduction - loops_.begin()));
@@ -246,7 +250,9 @@ class NestBuilder {
         continue;
       const bool to_accumulator = stage_->formula.combiner && use != Use::store;
       const bool on_lane = is_vectorized() && level == levels() - 1;
-      const bool is_loose = guard.of_result || (on_lane && guard.spatial && (to_accumulator || guard.loose));
+      const bool in_gpu_tile = graph_->is_for_gpus() && level >= tile_level_ && to_accumulator;
+      const bool is_loose =
+          guard.of_result || (guard.spatial && (in_gpu_tile || (on_lane && (to_accumulator || guard.loose))));
       branches.push_back({guard.condition, {}, {}, is_loose});
       if (!on_lane) inside = inside.assuming(guard.condition);
     }
@@ -326,7 +332,7 @@ class NestBuilder {
   Stmt accumulate(const Facts& facts) {
     std::vector<Axis> tile;
     for (const Loop& loop : std::span(loops_).subspan(tile_level_)) {
-      if (!loop.is_reduction()) tile.push_back(loop.variable);
+      if (!loop.is_reduction() && loop.kind != LoopKind::threads) tile.push_back(loop.variable);
     }
     const Expr position = simplify(flatten({tile.begin(), tile.end()}, extents_of(tile)));
     std::vector<StoragePtr> storages;
@@ -342,11 +348,23 @@ class NestBuilder {
         totals[i] =
             make_op(Op::select, totals[i]->type, {guard.condition, totals[i], stage_->formula.combiner->identity[i]});
     }
-    Stmt result = make_stmt(
-        Block{{spatial_loops(tile_level_, Use::reload, assign(accumulators_, start)), update_loops(tile_level_, facts),
-               spatial_loops(tile_level_, Use::store, assign(elements(), totals))}});
-    for (const StoragePtr& storage : storages) result = make_stmt(Allocate{storage, result});
-    return result;
+    const auto over_tile = [&](Use use, const Stmt& leaf) { return spatial_loops(tile_level_, use, leaf); };
+    const auto allocated = [&](const Block& block) {
+      Stmt result = make_stmt(block);
+      for (const StoragePtr& storage : storages) result = make_stmt(Allocate{storage, result});
+      return result;
+    };
+    const Stmt first = over_tile(Use::reload, assign(accumulators_, start));
+    const Stmt last = over_tile(Use::store, assign(elements(), totals));
+    if (tile_level_ == levels() || loops_[tile_level_].kind != LoopKind::threads)
+      return allocated({{first, update_loops(tile_level_, facts), last}});
+
+    const Axis& lane = loops_[tile_level_].variable;
+    const Stmt own_terms =
+        guarded(tile_level_, Use::update, facts, [&](const Facts& inside) { return from(tile_level_ + 1, inside); });
+    const Stmt joined = over_tile(Use::store, gpu::combine_across(lane, *stage_->formula.combiner, accumulators_));
+    const Stmt body = allocated({{first, own_terms, joined, make_stmt(If{lane == 0, last})}});
+    return make_stmt(For{lane, make_zero(i64), lane.extent(), LoopKind::threads, body});
   }
 
   /// What lies around a stage that is computed at this level.

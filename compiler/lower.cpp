@@ -1,3 +1,4 @@
+#include <weft/compiler/gpu/passes.h>
 #include <weft/compiler/laps.h>
 #include <weft/compiler/llvm/codegen.h>
 #include <weft/compiler/lower.h>
@@ -33,8 +34,16 @@ constexpr std::array<Pass, 7> statement_passes = {{
 
 }  // namespace
 
+void require_cpu_schedule(const Program& program, const Target& target) {
+  if (program.is_for_gpus)
+    fail<ScheduleError>("the schedule has steps for a GPU, but the target is the CPU '{}'. Name one such as sm_90.",
+                        target.cpu);
+}
+
 void run_passes(Program& program, const Target& target, std::vector<Timing>& timings, std::string_view last,
                 std::string_view done) {
+  if (target.is_gpu()) return gpu::run_passes(program, target, timings, last);
+  require_cpu_schedule(program, target);
   Laps laps(timings);
   const auto* first =
       done.empty() ? statement_passes.begin() : std::ranges::find(statement_passes, done, &Pass::name) + 1;
@@ -84,7 +93,7 @@ std::string to_string(const Program& program) {
 
 std::string lower(const Schedule& schedule, const LowerOptions& options) try {
   const StandardFloats floats;
-  std::vector<std::string> known = pass_names();
+  std::vector<std::string> known = options.target.is_gpu() ? gpu::pass_names() : pass_names();
   known.insert(known.end(), {"llvm", "asm"});
   if (std::ranges::count(known, options.after) == 0)
     fail("there is no pass named '{}'. Choose one of: {}.", options.after, fmt::join(known, ", "));

@@ -10,7 +10,7 @@ namespace weft {
 
 struct LowerOptions {
   Target target = Target::host();
-  /// One of `pass_names()`, or "llvm" or "asm". By default: the loop nests as scheduled.
+  /// One of `pass_names()` or of a GPU's passes, or "llvm" or "asm". By default: the loop nests as scheduled.
   std::string after = "loops";
 };
 

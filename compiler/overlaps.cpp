@@ -39,7 +39,7 @@ void Overlaps::check_pair(const Passed& output, const Passed& other) const {
   if ((*other.tensor)->kind == Definition::Kind::parameter)
     refuse(", which is a parameter. Only a placeholder can be updated in place.");
   if (!is_same) refuse(". An update in place needs the same address, shape, strides and size of element.");
-  if (other.slot < 0) return;
+  if (other.slot < 0 || origin_ == nullptr) return;
   if (const std::string& cause = obstacle(other.slot, output.slot); !cause.empty())
     refuse(fmt::format(", and this kernel cannot update it in place: {}. Give the output its own buffer.", cause));
 }

@@ -13,8 +13,8 @@ namespace weft {
 /// Which of a call's buffers may share memory. Many threads may use it at once.
 class Overlaps {
  public:
-  /// The origin must outlive it.
-  explicit Overlaps(const Origin& origin) : origin_(&origin) {}
+  /// The origin must outlive it. It is null if calls copy each input that an output overwrites.
+  explicit Overlaps(const Origin* origin) : origin_(origin) {}
 
   /// A `CallError` unless each output's elements are distinct, and either its own or those of an input that it can
   /// update in place. The outputs come last.

@@ -37,6 +37,12 @@ Stmt carry_values(const Stmt& stmt, const Target& target);
 /// Places temporaries on the stack or in scratch memory, which is reused once a buffer's last reader has run.
 void plan_memory(Program& program);
 
+/// The part of that which places the slots.
+void plan_slots(Program& program);
+
+/// A `ScheduleError` if the program has bound loops, which a CPU's passes do not know.
+void require_cpu_schedule(const Program& program, const Target& target);
+
 /// Runs the passes in order, and appends their times to `timings`. If `done` is given, it begins after that pass, and
 /// if `last` is, it ends after that one.
 void run_passes(Program& program, const Target& target, std::vector<Timing>& timings, std::string_view last = {},

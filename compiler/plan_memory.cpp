@@ -180,11 +180,14 @@ class LocalPlanner {
 
 }  // namespace
 
-void plan_memory(Program& program) {
+void plan_slots(Program& program) {
   program.packed_bytes = place_slots(program, Scope::packed, true);
   program.bind_scratch_bytes = place_slots(program, Scope::scratch, true);
   program.scratch_bytes = place_slots(program, Scope::scratch, false);
+}
 
+void plan_memory(Program& program) {
+  plan_slots(program);
   std::vector<Expr> local_bytes;
   for (Function& function : program.functions) local_bytes.push_back(LocalPlanner(function).bytes());
   Greatest at_run, at_bind;

@@ -21,6 +21,12 @@ struct Function {
   Expr operations = {};
 
   std::string key = {};  ///< equal for functions that differ in names alone, as long as their parameters live
+
+  // Its launch, on a GPU.
+  Expr blocks = {};
+  int threads = 0;
+  int64_t shared_bytes = 0;
+  bool may_fail = false;
 };
 
 /// A buffer that outlives any one function.
@@ -60,6 +66,9 @@ struct Program {
   // The same for the calls at bind. These and `packed_bytes` are constants.
   Expr bind_scratch_bytes;
   Expr bind_worker_bytes;
+
+  bool is_for_gpus = false;           ///< as its schedule is
+  std::vector<std::string> failures;  ///< the messages that code on a GPU reports by their place here
 };
 
 std::string to_string(const Program& program);

@@ -1,5 +1,6 @@
 #include <weft/compiler/sites.h>
 #include <weft/ir/simplify.h>
+#include <weft/schedules/bindings.h>
 #include <weft/schedules/placement.h>
 
 #include <algorithm>
@@ -119,10 +120,12 @@ Stmt with_producers(NestContext& context, int host, const Stmt& body, Surroundin
   Stmt result = make_stmt(Block{{build_together(context, host, members), body}});
   for (const Member& member : members) {
     const Slide& slide = member.slide;
+    const auto scope =
+        graph.is_for_gpus() && !is_in_thread(graph, member.id) ? Storage::Scope::shared : Storage::Scope::local;
     const auto [stored, fold, slack] =
         storage_for(slide, member.nest.written, result, member.id, graph[member.id].shape);
     for (size_t i = 0; i < graph[member.id].types.size(); ++i) {
-      Placement placement = place(graph, member.id, static_cast<int>(i), stored, Storage::Scope::local, slack);
+      Placement placement = place(graph, member.id, static_cast<int>(i), stored, scope, slack);
       placement.fold = fold;
       if (slide.loops.empty()) result = make_stmt(Allocate{placement.storage, result});
       if (!slide.loops.empty()) context.kept.push_back({around.loops.size() - slide.loops.size(), placement.storage});

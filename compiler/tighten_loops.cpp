@@ -11,7 +11,7 @@ namespace {
 bool absorb(For& loop, const Expr& condition) {
   const auto sum = nonnegative_sum(condition);
   const int64_t slope = sum ? sum->coefficient_of(loop.variable) : 0;
-  if (slope == 0 || loop.kind == LoopKind::unrolled || loop.kind == LoopKind::vectorized) return false;
+  if (slope == 0 || (loop.kind != LoopKind::serial && loop.kind != LoopKind::parallel)) return false;
   const Expr rest = Linear(*sum).add(Linear::of(loop.variable), -slope).expr();
   if (depends_on(rest, loop.variable)) return false;
   if (slope > 0) loop.begin = max(loop.begin, -(rest / slope));

@@ -68,7 +68,7 @@ Expr Mask::expr() const { return both(uniform, lanes); }
 
 bool is_inside(const Storage& storage, const Linear& base, const Interval& offsets, const Facts& facts) {
   const Interval low = facts.bounds(base) + offsets;
-  if (!low.is_moderate() || low.low < 0) return false;
+  if (storage.is_contended || !low.is_moderate() || low.low < 0) return false;
   if (const auto size = storage.size.as_integer()) return low.high < *size;
   const Interval excess = facts.bounds(Linear(base).add(Linear::of(storage.size), -1)) + offsets;
   return excess.is_moderate() && excess.high < 0;

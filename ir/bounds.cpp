@@ -105,7 +105,8 @@ Interval Facts::bounds(const Expr& expr) const {
 }
 
 Interval Facts::bounds(const Linear& sum) const {
-  const Interval range = sum_bounds(sum, 0);
+  Interval range = sum_bounds(sum, 0);
+  if (range.is_moderate()) range = intersect(range, bounds_as_quotient(sum));
   const bool symbolic = std::ranges::any_of(sum.terms, [](const auto& term) { return symbolic_extent(term.atom); });
   return symbolic && range.is_moderate() ? intersect(range, bounds_by_extents(sum)) : range;
 }
@@ -131,6 +132,26 @@ Interval Facts::sum_bounds(const Linear& sum, size_t first_fact) const {
 Interval Facts::bounds_by_extents(const Linear& sum) const {
   const Interval above = sum_bounds(at_extents(sum), 0), below = sum_bounds(at_extents(sum.times(-1)), 0);
   return above.is_moderate() && below.is_moderate() ? Interval{-below.high, above.high} : Interval{};
+}
+
+/// 64·i + j / 4 is (256·i + j) / 4, which the guard of a split loop bounds.
+Interval Facts::bounds_as_quotient(const Linear& sum) const {
+  constexpr int64_t greatest = 1 << 20;
+  const auto is_small = [](const Linear::Term& term) { return std::abs(term.coefficient) <= greatest; };
+  if (sum.terms.size() < 2 || (variables_of(sum) & ~variables_) != 0 || !std::ranges::all_of(sum.terms, is_small))
+    return {};
+  for (const auto& [atom, coefficient] : sum.terms) {
+    const int64_t divisor = constant_divisor(atom, Op::div);
+    if (coefficient != 1 || divisor <= 0 || divisor > greatest || !atom->args[0]->range.is_moderate()) continue;
+    const Linear whole = Linear{sum.terms}.add(Linear::of(atom), -1).times(divisor).add(Linear::of(atom->args[0]), 1);
+    for (const Bound& bound : bounds_) {
+      if (whole.terms.size() != bound.shape.terms.size() || whole.multiple_of(bound.shape) != 1) continue;
+      const Interval range = bound.range + Interval::point(whole.constant);
+      if (range.is_moderate())
+        return Interval{floor_div(range.low, divisor), floor_div(range.high, divisor)} + Interval::point(sum.constant);
+    }
+  }
+  return {};
 }
 
 std::vector<Linear> Facts::nonnegative_sums() const {

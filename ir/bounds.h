@@ -37,6 +37,7 @@ class Facts {
   void assume(const Linear& sum, const Interval& range);
   Interval sum_bounds(const Linear& sum, size_t first_fact) const;
   Interval bounds_by_extents(const Linear& sum) const;
+  Interval bounds_as_quotient(const Linear& sum) const;
 
   std::vector<Bound> bounds_;
   std::vector<std::pair<Expr, bool>> conditions_;

@@ -16,7 +16,7 @@ Interval narrow(Wide low, Wide high) {
 }
 
 Interval quotient(const Interval& a, const Interval& b) {
-  if (b.low < 0) return {};
+  if (const Wide size = std::max(-Wide{a.low}, Wide{a.high}); b.low < 0) return narrow(-size, size);
   const int64_t least = std::max<int64_t>(b.low, 1), most = std::max<int64_t>(b.high, 1);
   const Interval result = {std::min(floor_div(a.low, least), floor_div(a.low, most)),
                            std::max(floor_div(a.high, least), floor_div(a.high, most))};
@@ -24,12 +24,11 @@ Interval quotient(const Interval& a, const Interval& b) {
 }
 
 Interval remainder(const Interval& a, const Interval& b) {
-  if (b.low < 0) return {};
   if (b.is_point() && b.low > 0 && floor_div(a.low, b.low) == floor_div(a.high, b.low)) {
     return {floor_mod(a.low, b.low), floor_mod(a.high, b.low)};
   }
-  const int64_t most = std::max<int64_t>(b.high - 1, 0);
-  return {0, a.low >= 0 ? std::min(a.high, most) : most};
+  const int64_t most = std::max<int64_t>(b.high, 1) - 1;
+  return {std::min<int64_t>(b.low, -1) + 1, a.low >= 0 ? std::min(a.high, most) : most};
 }
 
 Interval operation_range(Op op, const Node& node, const std::function<Interval(const Expr&)>& range_of) {

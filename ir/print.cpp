@@ -47,7 +47,7 @@ std::string constant_text(const Expr& expr) {
 }
 
 std::string_view prefix(LoopKind kind) {
-  constexpr std::array names = {"", "unrolled ", "vectorized ", "parallel "};
+  constexpr std::array names = {"", "unrolled ", "vectorized ", "parallel ", "blocks ", "threads "};
   return names[static_cast<size_t>(kind)];
 }
 
@@ -179,10 +179,17 @@ std::string Printer::print(const Stmt& stmt, int indent) {
   } else if (const auto* allocate = as<Allocate>(stmt)) {
     const Storage& storage = *allocate->storage;
     result = fmt::format("{}allocate {}: {}", margin, label(&storage, storage.name), name_of(storage.type));
-    result += "[" + print(storage.size) + "]\n";
+    result += "[" + print(storage.size) + "]";
+    if (storage.scope == Storage::Scope::shared) result += " for the block";
+    result += storage.is_pinned ? ", pinned\n" : "\n";
     result += print(allocate->body, indent);
   } else if (const auto* prefetch = as<Prefetch>(stmt)) {
     result = fmt::format("{}prefetch {}\n", margin, print(prefetch->target));
+  } else if (const auto* exchange = as<Exchange>(stmt)) {
+    result = margin + print(exchange->target);
+    result += fmt::format(" = {} of lane ^ {} of {}\n", print(exchange->value), exchange->distance, exchange->lanes);
+  } else if (as<Barrier>(stmt) != nullptr) {
+    result = margin + "barrier\n";
   }
   return result;
 }

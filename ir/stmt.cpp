@@ -27,7 +27,10 @@ void children(Kind& kind, const OnStmt& stmt, const OnExpr& expr) {
     for (auto& statement : kind.statements) stmt(statement);
   } else if constexpr (std::is_same_v<Plain, Allocate>) {
     stmt(kind.body);
-  } else {
+  } else if constexpr (std::is_same_v<Plain, Exchange>) {
+    expr(kind.value);
+    expr(kind.target);
+  } else if constexpr (std::is_same_v<Plain, Prefetch>) {
     expr(kind.target);
   }
 }
@@ -65,6 +68,10 @@ Stmt make_stmt(const Block& block) {
 Stmt make_stmt(Allocate allocate) { return allocate.body ? wrap(std::move(allocate)) : nullptr; }
 
 Stmt make_stmt(Prefetch prefetch) { return wrap(std::move(prefetch)); }
+
+Stmt make_stmt(Barrier barrier) { return wrap(barrier); }
+
+Stmt make_stmt(Exchange exchange) { return wrap(std::move(exchange)); }
 
 Stmt map_children(const Stmt& stmt, const StmtRule& on_stmt, const ExprRule& on_expr) {
   if (!stmt) return stmt;

@@ -21,6 +21,7 @@ struct Storage {
     scratch,    ///< passes between the root stages of one call
     local,      ///< lives inside an `Allocate`
     registers,  ///< a local that one thread uses, at positions that are constant once loops are unrolled
+    shared,     ///< a local that the threads of a GPU's block use together
   };
 
   std::string name;
@@ -28,14 +29,19 @@ struct Storage {
   Expr size;  ///< elements, in terms of size variables
   Scope scope;
   std::optional<Buffer> table = {};
-  int stage = -1;  ///< whose elements it holds
+  int stage = -1;             ///< whose elements it holds
+  bool is_pinned = false;     ///< a step has asked for a GPU's shared memory or registers, so no slower memory will do
+  bool is_contended = false;  ///< a GPU's threads write it while others read, so a read under a failed test may race
 };
 
 using StoragePtr = std::shared_ptr<const Storage>;
 
 Expr make_load(StoragePtr storage, Expr position, Expr mask = true, int lanes = 1);
 
-enum class LoopKind : uint8_t { serial, unrolled, vectorized, parallel };
+enum class LoopKind : uint8_t { serial, unrolled, vectorized, parallel, blocks, threads };
+
+/// Whether the units of a GPU run the iterations.
+inline bool is_bound(LoopKind kind) { return kind == LoopKind::blocks || kind == LoopKind::threads; }
 
 struct StmtNode;
 
@@ -79,8 +85,20 @@ struct Prefetch {
   Expr target;
 };
 
+/// The threads of a block wait for each other, and then see what the others have stored.
+struct Barrier {};
+
+/// In a group of `lanes` neighbouring threads, each stores to `target` the `value` of the one whose number differs from
+/// its own in the bit `distance`.
+struct Exchange {
+  Expr target;
+  Expr value;
+  int distance;
+  int lanes;
+};
+
 struct StmtNode {
-  std::variant<For, If, Store, Block, Allocate, Prefetch> kind;
+  std::variant<For, If, Store, Block, Allocate, Prefetch, Barrier, Exchange> kind;
 };
 
 template <class Kind>
@@ -95,6 +113,8 @@ Stmt make_stmt(Store store);
 Stmt make_stmt(const Block& block);
 Stmt make_stmt(Allocate allocate);
 Stmt make_stmt(Prefetch prefetch);
+Stmt make_stmt(Barrier barrier);
+Stmt make_stmt(Exchange exchange);
 
 using StmtRule = std::function<Stmt(const Stmt&)>;
 using ExprRule = std::function<Expr(const Expr&)>;

@@ -39,7 +39,7 @@ std::vector<int64_t> dense_strides(const std::vector<int64_t>& shape) {
   return strides;
 }
 
-char* address(const Buffer& buffer, int64_t position) {
+char* element_at(const Buffer& buffer, int64_t position) {
   if (position < 0 || position >= buffer.size()) {
     fail("position {} is outside a buffer of {} elements", position, buffer.size());
   }
@@ -90,7 +90,7 @@ uint64_t bits_of(DType type, double value) {
 
 std::string element_text(const Buffer& buffer, int64_t position) {
   const DType type = buffer.type();
-  const uint64_t bits = load_bits(type, address(buffer, position));
+  const uint64_t bits = load_bits(type, element_at(buffer, position));
   if (type == boolean) return bits != 0 ? "true" : "false";
   if (is_float(type)) return fmt::format("{:.6g}", float_from_bits(type, bits));
   return is_signed_integer(type) ? std::to_string(wrap_to(type, static_cast<int64_t>(bits))) : std::to_string(bits);
@@ -191,21 +191,22 @@ void* Buffer::dense_data(DType expected) const {
     fail("a buffer of shape [{}] with strides [{}] is not dense; use get() and set(), or read from its copy()",
          fmt::join(shape_, ", "), fmt::join(strides_, ", "));
   }
-  return data_;
+  return data();
 }
 
 double Buffer::get(int64_t position) const {
-  const uint64_t bits = load_bits(type_, address(*this, position));
+  const uint64_t bits = load_bits(type_, element_at(*this, position));
   if (is_float(type_)) return float_from_bits(type_, bits);
   return type_ == u64 ? static_cast<double>(bits) : static_cast<double>(wrap_to(type_, static_cast<int64_t>(bits)));
 }
 
 void Buffer::set(int64_t position, double value) const {
   if (read_only_) fail("cannot set an element of a read-only buffer. Its copy() is writable.");
-  store_bits(type_, address(*this, position), bits_of(type_, value));
+  store_bits(type_, element_at(*this, position), bits_of(type_, value));
 }
 
 Buffer Buffer::copy() const {
+  if (device_ >= 0) refuse_device();
   Buffer result(type_, shape_);
   copy_to_dense(*this, result.data_);
   return result;
@@ -221,6 +222,7 @@ Buffer random_buffer(DType type, std::vector<int64_t> shape, uint64_t seed) {
 }
 
 std::ostream& operator<<(std::ostream& out, const Buffer& buffer) {
+  if (buffer.device() >= 0) return out << buffer.to_host();
   out << fmt::format("{}[{}]\n", name_of(buffer.type()), fmt::join(buffer.shape(), ", "));
   if (buffer.size() == 0) return out << "[]\n";
   print_block(out, buffer, 0, 0);

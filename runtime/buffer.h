@@ -26,6 +26,10 @@ class Buffer {
     return view(const_cast<std::remove_const_t<T>*>(data), dtype_of<T>(), std::move(shape));
   }
 
+  /// As `view`, of memory on the GPU with this number, in its primary context.
+  static Buffer device_view(int device, void* address, DType type, std::vector<int64_t> shape,
+                            std::vector<int64_t> strides = {}, std::shared_ptr<void> owner = {});
+
   /// A new buffer that holds `values`, row-major, converted to `type`.
   static Buffer of(DType type, std::vector<int64_t> shape, const std::vector<double>& values);
 
@@ -43,7 +47,22 @@ class Buffer {
   int rank() const { return static_cast<int>(shape_.size()); }
   int64_t size() const { return size_; }
   int64_t bytes() const { return size_ * byte_size(type_); }
-  void* data() const { return data_; }
+
+  /// The first element. For a buffer on a GPU this is an error, as is all that reads or writes elements.
+  void* data() const {
+    if (device_ >= 0) refuse_device();
+    return data_;
+  }
+
+  /// CUDA's number for the GPU that holds the elements, or -1 for the CPU's memory.
+  int device() const { return device_; }
+
+  /// Of the first element, wherever it is.
+  void* address() const { return data_; }
+
+  /// This buffer if it is there already, and otherwise a dense copy.
+  Buffer to_device(int device = 0) const;
+  Buffer to_host() const;
 
   /// Whether the elements lie row-major with no gaps.
   bool is_dense() const;
@@ -68,9 +87,11 @@ class Buffer {
  private:
   Buffer() = default;
   void* dense_data(DType expected) const;
+  [[noreturn]] void refuse_device() const;
 
   DType type_ = f32;
   bool read_only_ = false;
+  int device_ = -1;
   std::vector<int64_t> shape_;
   std::vector<int64_t> strides_;
   int64_t size_ = 0;

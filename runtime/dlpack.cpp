@@ -40,8 +40,9 @@ Buffer take_over(Managed* tensor) {
   if (tensor == nullptr) fail("the DLPack tensor is a null pointer");
   const DLTensor& source = tensor->dl_tensor;
   const DLDeviceType device = source.device.device_type;
-  if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost) {
-    fail("the DLPack tensor is on device type {}, not in the CPU's memory", static_cast<int>(device));
+  if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost && device != kDLCUDA) {
+    fail("the DLPack tensor is on device type {}, not in the CPU's memory or on an NVIDIA GPU",
+         static_cast<int>(device));
   }
   if (source.ndim < 0 || source.ndim > limits::rank) {
     fail("the DLPack tensor has {} axes, not 0 to {}", source.ndim, limits::rank);
@@ -51,21 +52,28 @@ Buffer take_over(Managed* tensor) {
   std::vector<int64_t> strides;
   if (source.strides != nullptr) strides.assign(source.strides, source.strides + source.ndim);
   void* data = source.data == nullptr ? nullptr : static_cast<char*>(source.data) + source.byte_offset;
-  Buffer lent = Buffer::view(data, element_type(source.dtype), {source.shape, source.shape + source.ndim}, strides);
-  if (tensor->deleter == nullptr) return lent;
-  return Buffer::view(data, lent.type(), lent.shape(), lent.strides(), std::shared_ptr<void>(tensor, tensor->deleter));
+  const auto view = [&](std::shared_ptr<void> owner) {
+    const DType type = element_type(source.dtype);
+    const std::vector<int64_t> shape(source.shape, source.shape + source.ndim);
+    return device == kDLCUDA
+               ? Buffer::device_view(source.device.device_id, data, type, shape, strides, std::move(owner))
+               : Buffer::view(data, type, shape, strides, std::move(owner));
+  };
+  Buffer lent = view({});  // any error comes while the tensor is still the caller's
+  return tensor->deleter == nullptr ? lent : view(std::shared_ptr<void>(tensor, tensor->deleter));
 }
 
 template <class Managed>
 Managed* hand_over(const Buffer& buffer) {
   auto* exported = new Exported<Managed>{buffer};
-  exported->managed.dl_tensor = {.data = buffer.size() == 0 ? nullptr : buffer.data(),
-                                 .device = {kDLCPU, 0},
-                                 .ndim = buffer.rank(),
-                                 .dtype = dlpack_type(buffer.type()),
-                                 .shape = exported->shape.data(),
-                                 .strides = exported->strides.data(),
-                                 .byte_offset = 0};
+  exported->managed.dl_tensor = {
+      .data = buffer.size() == 0 ? nullptr : buffer.address(),
+      .device = buffer.device() < 0 ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, buffer.device()},
+      .ndim = buffer.rank(),
+      .dtype = dlpack_type(buffer.type()),
+      .shape = exported->shape.data(),
+      .strides = exported->strides.data(),
+      .byte_offset = 0};
   exported->managed.manager_ctx = exported;
   exported->managed.deleter = [](Managed* self) { delete static_cast<Exported<Managed>*>(self->manager_ctx); };
   return &exported->managed;

@@ -7,9 +7,9 @@ struct DLManagedTensorVersioned;
 
 namespace weft {
 
-/// A view of a tensor in the CPU's memory, with its strides. The view takes the tensor over, and calls its deleter
-/// when the last copy goes; on an error the tensor remains the caller's. To lend a bare `DLTensor`, wrap it in a
-/// `DLManagedTensor` with no deleter, which need not outlive this call.
+/// A view of a tensor in the CPU's memory or on an NVIDIA GPU, with its strides. The view takes the tensor over, and
+/// calls its deleter when the last copy goes; on an error the tensor remains the caller's. To lend a bare `DLTensor`,
+/// wrap it in a `DLManagedTensor` with no deleter, which need not outlive this call.
 Buffer from_dlpack(DLManagedTensor* tensor);
 
 /// The same for a tensor of DLPack 1.x. If it is flagged read-only, so is the view.

@@ -78,7 +78,7 @@ int64_t stride_bytes(const Buffer& buffer, int axis) {
   return buffer.shape()[axis] > 1 ? buffer.strides()[axis] * byte_size(buffer.type()) : 0;
 }
 
-uintptr_t start_of(const Buffer& buffer) { return reinterpret_cast<uintptr_t>(buffer.data()); }
+uintptr_t start_of(const Buffer& buffer) { return reinterpret_cast<uintptr_t>(buffer.address()); }
 
 }  // namespace
 
@@ -102,7 +102,7 @@ AddressRange AddressRange::of(const Buffer& buffer) {
 }
 
 bool same_elements(const Buffer& a, const Buffer& b) {
-  if (a.data() != b.data() || a.shape() != b.shape() || byte_size(a.type()) != byte_size(b.type())) return false;
+  if (a.address() != b.address() || a.shape() != b.shape() || byte_size(a.type()) != byte_size(b.type())) return false;
   for (int axis = 0; axis < a.rank() && a.size() > 0; ++axis) {
     if (stride_bytes(a, axis) != stride_bytes(b, axis)) return false;
   }

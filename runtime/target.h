@@ -28,7 +28,7 @@ enum class ByteDots : uint8_t {
   signed_by_signed,    ///< Arm's `sdot`
 };
 
-/// The machine that code is scheduled and compiled for. `target_named` describes any CPU that LLVM knows.
+/// The machine that code is scheduled and compiled for. `target_named` describes any CPU that LLVM knows, and GPUs.
 struct Target {
   std::string triple;          ///< LLVM's target triple; empty for the host's
   std::string cpu = "native";  ///< LLVM's name of the CPU; "native" for the host with all its features
@@ -46,6 +46,11 @@ struct Target {
   std::shared_ptr<const MachineModel> model = {};
 
   ByteDots byte_dots = ByteDots::none;
+
+  int device = 0;         ///< of a GPU: CUDA's number for the one that runs the code
+  bool emulated = false;  ///< of a GPU: the emulator runs the code, on this machine's CPU
+
+  bool is_gpu() const { return triple.starts_with("nvptx"); }
 
   /// This machine, with the current `thread_count()`.
   static Target host();

@@ -16,6 +16,11 @@ struct ThreadPool {
   int32_t workers = 1;
 };
 
+/// A queue of work on a GPU: a `CUstream` or `cudaStream_t` of the device's primary context. Null is the default one.
+struct GpuStream {
+  void* handle = nullptr;
+};
+
 /// weft's own pool, on oneTBB, with `thread_count()` workers.
 ThreadPool default_pool();
 

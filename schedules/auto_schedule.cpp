@@ -1,6 +1,7 @@
 #include <weft/runtime/fail.h>
 #include <weft/runtime/float_mode.h>
 #include <weft/schedules/candidates.h>
+#include <weft/schedules/rules/gpu/schedule_kernels.h>
 #include <weft/schedules/rules/outline.h>
 #include <weft/schedules/rules/schedule_stages.h>
 #include <weft/schedules/rules/shortlist_algorithms.h>
@@ -140,6 +141,16 @@ void choose_algorithms(Schedule& schedule, const AutoScheduleOptions& options, K
   }
 }
 
+Candidate candidate_for_gpu(Schedule& schedule, const AutoScheduleOptions& options, const StageChooser& choose) {
+  double seconds = 0;
+  rules::gpu::schedule_kernels(schedule, options, [&](int stage, const std::vector<Option>& plans) {
+    const size_t pick = choose ? choose("loops", stage, plans) : 0;
+    seconds += plans.at(pick).seconds;
+    return pick;
+  });
+  return {std::move(schedule), seconds};
+}
+
 }  // namespace
 
 Candidate auto_candidate(const std::vector<Tensor>& outputs, const AutoScheduleOptions& options, const Chooser& choose,
@@ -151,6 +162,7 @@ Candidate auto_candidate(const std::vector<Tensor>& outputs, const AutoScheduleO
     return choose(aspect + " of " + (name ? name(schedule.graph(), stage) : schedule.graph()[stage].name), offered);
   };
   const StageChooser decide = choose ? StageChooser(ask) : StageChooser();
+  if (options.target.is_gpu()) return candidate_for_gpu(schedule, options, decide);
   KnownPlans known;
   choose_algorithms(schedule, options, known, decide);
   Scope scope(schedule, options.target, live_stages(schedule.graph()));

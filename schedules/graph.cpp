@@ -306,6 +306,7 @@ std::vector<int> Graph::edited() const {
 const Step& Graph::commit(Step step) {
   steps_.push_back(std::move(step));  // first, so that the edits can be rolled back if it throws
   saved_.clear();
+  is_for_gpus_ = is_for_gpus_ || steps_.back().primitive == "bind" || steps_.back().primitive == "store_in";
   return steps_.back();
 }
 

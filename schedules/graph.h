@@ -3,6 +3,7 @@
 #include <weft/ir/definition.h>
 #include <weft/ir/stmt.h>
 #include <weft/runtime/target.h>
+#include <weft/schedules/gpu_places.h>
 #include <weft/schedules/loops.h>
 #include <weft/schedules/step.h>
 
@@ -52,6 +53,7 @@ struct StageState {
   std::optional<Site> with;    ///< whose loops it shares
   std::vector<int> guests;     ///< who shares its loops
   std::vector<PrefetchRequest> prefetches;
+  std::optional<GpuMemory> memory;  ///< that `store_in` has named
 
   int past = -1;  ///< of a scan that it is, is a step of, or is the past of
   int scan = -1;  ///< of a past: the stage whose elements it stands for
@@ -131,6 +133,9 @@ class Graph : public std::enable_shared_from_this<Graph> {
   bool has_guests() const { return has_guests_; }
   void note_guest() { has_guests_ = true; }
 
+  /// Whether a step has bound a loop or named a memory, which makes this a schedule for GPUs.
+  bool is_for_gpus() const { return is_for_gpus_; }
+
  private:
   using StagePtr = std::shared_ptr<StageState>;
 
@@ -155,6 +160,7 @@ class Graph : public std::enable_shared_from_this<Graph> {
   std::optional<Target> target_;
   ErrorBounds bounds_;
   bool has_guests_ = false;
+  bool is_for_gpus_ = false;
 
   std::map<int, StagePtr> saved_;  ///< as they were before the open step; null for new stages
   ErrorBounds saved_bounds_;

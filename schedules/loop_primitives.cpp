@@ -12,7 +12,7 @@ namespace {
 Loop& serial_loop(Graph& graph, int id, const Axis& variable) {
   LoopNest& nest = graph.edit(id).nest;
   Loop& loop = nest.loops[nest.position(variable)];
-  constexpr std::array kinds = {"", "unrolled", "vectorized", "parallel"};
+  constexpr std::array kinds = {"", "unrolled", "vectorized", "parallel", "bound to blocks", "bound to threads"};
   if (loop.kind != LoopKind::serial) {
     refuse("loop '{}' is already {}. Split and fuse a loop first, and give it one kind.", variable.name(),
            kinds[static_cast<size_t>(loop.kind)]);
@@ -113,7 +113,7 @@ std::string loops_that_take(const Graph& graph, const Step& step) {
     if (loops[position].is_reduction() == loops[step.loops[0]].is_reduction()) continue;
     Graph trial = graph;
     try {
-      apply_step(trial, {.primitive = step.primitive, .stage = step.stage, .loops = {position}});
+      apply_step(trial, {.primitive = step.primitive, .stage = step.stage, .loops = {position}, .text = step.text});
     } catch (const ScheduleError&) {
       continue;
     }
@@ -200,6 +200,13 @@ void unroll(Graph& graph, Step& step) {
 void parallel(Graph& graph, Step& step) {
   require_spatial(graph, step);
   serial_loop(graph, step.stage, step.used_loops[0]).kind = LoopKind::parallel;
+}
+
+void bind(Graph& graph, Step& step) {
+  if (step.text != "blocks" && step.text != "threads") refuse("a loop can be bound to blocks or to threads.");
+  const bool to_threads = step.text == "threads";
+  if (!to_threads || !Loop{step.used_loops[0]}.is_reduction()) require_spatial(graph, step);
+  serial_loop(graph, step.stage, step.used_loops[0]).kind = to_threads ? LoopKind::threads : LoopKind::blocks;
 }
 
 void prefetch(Graph& graph, Step& step) {

@@ -85,7 +85,8 @@ UnfoldedNest unfold(const LoopNest& nest, const ExprMap<Expr>& extents, bool who
   };
   for (const Loop& loop : nest.loops) {
     Expr extent = extent_of(loop.variable);
-    const bool widened = whole_vectors && loop.kind == LoopKind::vectorized && extent.as_integer() > 0;
+    const bool has_lanes = loop.kind == LoopKind::vectorized || (loop.kind == LoopKind::threads && loop.is_reduction());
+    const bool widened = whole_vectors && has_lanes && extent.as_integer() > 0;
     if (widened)
       extent = make_integer(i64, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(*extent.as_integer()))));
     result.variables.push_back(make_axis(loop.variable.name(), as<Variable>(loop.variable)->role, extent));

@@ -60,7 +60,8 @@ struct UnfoldedNest {
   std::vector<Expr> reduction_guards;  ///< likewise
 };
 
-/// `extents` has the axes whose extent is not their own. With `whole_vectors`, a vectorized loop gets a power of two.
+/// `extents` has the axes whose extent is not their own. With `whole_vectors`, a vectorized loop gets a power of two,
+/// and so does one whose terms the threads of a warp share.
 UnfoldedNest unfold(const LoopNest& nest, const ExprMap<Expr>& extents, bool whole_vectors);
 
 }  // namespace weft

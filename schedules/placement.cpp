@@ -1,5 +1,6 @@
 #include <weft/ir/print.h>
 #include <weft/runtime/limits.h>
+#include <weft/schedules/bindings.h>
 #include <weft/schedules/placement.h>
 #include <weft/schedules/primitives.h>
 
@@ -66,6 +67,11 @@ LoopKind kind_of(const Graph& graph, const Site& site) {
   return graph[running.stage].nest.loops[depth_of(graph, running)].kind;
 }
 
+bool runs_at_once(const Graph& graph, const Site& site) {
+  const LoopKind kind = kind_of(graph, site);
+  return kind == LoopKind::parallel || is_bound(kind);
+}
+
 /// As `legal_sites`, for the storage of a placed stage.
 std::string legal_storage_sites(const Graph& graph, int id) {
   std::string result;
@@ -74,7 +80,7 @@ std::string legal_storage_sites(const Graph& graph, int id) {
     bool is_parallel = false;
     for (int depth = depth_of(graph, site); depth >= 0 && !is_parallel; --depth) {
       legal.loops.insert(legal.loops.begin(), graph[site.stage].nest.loops[depth]);
-      is_parallel = kind_of(graph, {site.stage, legal.loops[0].variable}) == LoopKind::parallel;
+      is_parallel = runs_at_once(graph, {site.stage, legal.loops[0].variable});
     }
     result += fmt::format("'{}' at {}", graph[site.stage].name, primitives::loop_names(legal));
     if (is_parallel) return result;
@@ -112,7 +118,7 @@ void check_stored(const Graph& graph, int id) {
     }
   }
   for (const Site& between : loops_inside_storage(graph, id)) {
-    if (kind_of(graph, between) != LoopKind::parallel) continue;
+    if (!runs_at_once(graph, between)) continue;
     const Site shared = running_loop(graph, between);
     refuse(
         "'{0}' would be stored outside the parallel loop '{1}' of '{2}' and computed inside it, so threads would "
@@ -317,6 +323,7 @@ void check_placements(const Graph& graph, const std::vector<int>& edited) {
   for (const int id : affected) {
     if (is_live(graph[id])) check_limits(graph, id);
     if (is_live(graph[id]) && graph[id].stored) check_stored(graph, id);
+    if (is_live(graph[id])) check_bindings(graph, id);
   }
   if (graph.has_guests() && !can_be_ordered(graph)) {
     refuse("stages that share loops would depend on each other's results. Only independent stages can share loops.");

@@ -14,6 +14,7 @@ void reorder(Graph& graph, Step& step);
 void vectorize(Graph& graph, Step& step);
 void unroll(Graph& graph, Step& step);
 void parallel(Graph& graph, Step& step);
+void bind(Graph& graph, Step& step);
 void prefetch(Graph& graph, Step& step);
 
 void compute_at(Graph& graph, Step& step);
@@ -21,6 +22,7 @@ void compute_root(Graph& graph, Step& step);
 void compute_with(Graph& graph, Step& step);
 void store_at(Graph& graph, Step& step);
 void store_root(Graph& graph, Step& step);
+void store_in(Graph& graph, Step& step);
 
 void compute_inline(Graph& graph, Step& step);
 void cache_read(Graph& graph, Step& step);

@@ -75,6 +75,8 @@ class StepWriter {
     if (is_layout) args.push_back(layout_arguments(step));
     for (size_t i = 0; !is_layout && i < step.numbers.size(); ++i) args.push_back(std::to_string(step.numbers[i]));
     if (step.primitive == "use_alternative" || step.primitive == "rewrite") args.push_back(string_literal(step.text));
+    if (step.primitive == "bind") args.push_back("GpuUnit::" + step.text);
+    if (step.primitive == "store_in") args.push_back("GpuMemory::" + step.text);
     text_ += fmt::format("{}{}.{}({});\n", is_layout ? "" : declare_results(step), receiver, step.primitive,
                          fmt::join(args, ", "));
   }

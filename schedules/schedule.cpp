@@ -140,6 +140,20 @@ Stage Stage::parallel(const Axis& loop) {
   return guarded([&] { return Stage{graph(), take(graph(), {"parallel", id_}, {loop}).stage}; });
 }
 
+Stage Stage::bind(const Axis& loop, GpuUnit unit) {
+  return guarded([&] {
+    Step step{.primitive = "bind", .stage = id_, .text = unit == GpuUnit::blocks ? "blocks" : "threads"};
+    return Stage{graph(), take(graph(), std::move(step), {loop}).stage};
+  });
+}
+
+Stage Stage::store_in(GpuMemory memory) {
+  return guarded([&] {
+    Step step{.primitive = "store_in", .stage = id_, .text = memory == GpuMemory::shared ? "shared" : "registers"};
+    return Stage{graph(), take(graph(), std::move(step)).stage};
+  });
+}
+
 Stage Stage::compute_at(const Stage& consumer, const Axis& loop) {
   return guarded([&] { return Stage{graph(), take(graph(), {"compute_at", id_, {id_of(consumer)}}, {loop}).stage}; });
 }

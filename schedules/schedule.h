@@ -2,6 +2,7 @@
 
 #include <weft/ir/tensor.h>
 #include <weft/runtime/target.h>
+#include <weft/schedules/gpu_places.h>
 
 #include <array>
 #include <iosfwd>
@@ -62,6 +63,12 @@ class Stage {
   /// Shares the iterations among threads. Inside another parallel loop, it runs on that loop's thread.
   Stage parallel(const Axis& loop);
 
+  /// For a GPU: gives each iteration to a block, or to a thread of a block. Loops over blocks are the outermost of a
+  /// root stage. A stage's loops over threads are adjacent, and the last may run over up to 32 terms of a reduction.
+  ///
+  ///     for i.outer < 8: for i.inner < 256: f(i)    =>    8 blocks of 256 threads, each of which runs f once
+  Stage bind(const Axis& loop, GpuUnit unit);
+
   /// Computes, in each iteration of `loop`, the part of this stage that the iteration reads. All its readers must lie
   /// inside that loop, so place consumers before their producers.
   ///
@@ -81,6 +88,10 @@ class Stage {
 
   /// As `store_at`, outside all loops.
   Stage store_root();
+
+  /// On a GPU, a stage that is computed outside the loops over threads is shared by its block, and one inside them is
+  /// in registers. If it is too large for that, it goes to slower memory, unless this step has named the memory.
+  Stage store_in(GpuMemory memory);
 
   /// Computes the whole stage before its readers, as is the default.
   Stage compute_root();
@@ -142,6 +153,7 @@ class Stage {
   ///     "group_rows"       y = a + 2·b + 2·c + 4·d        =>    y = (a + 2·b) + 2·(c + 2·d)
   ///     "fuse_products"    y = a·b + c·d + e·f            =>    y = fma(e, f, fma(c, d, a·b))
   ///     "split_terms"      y = Σr<8 a[r]·s[r / 4]         =>    y = Σg<2 Σr<4 a[4g + r]·s[g]
+  ///     "pack_nibbles"     y = Σr x[r]·(4 bits of w)      =>    y = Σr x[r]·(bits of w.nibbles[r / 8])
   ///     "dot_pairs"        y = Σr<8 a[r]·b[r]             =>    y.dots = Σr<4 dot(a.words[r], b.words[r]);  y = y.dots
   ///     "dot_u8s8", "dot_s8s8"                                  the same with four bytes to a word
   Stage rewrite(const std::string& rule);

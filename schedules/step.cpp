@@ -12,7 +12,7 @@ using primitives::refuse;
 
 constexpr int list = Primitive::list;
 
-constexpr std::array<Primitive, 21> table = {{
+constexpr std::array<Primitive, 23> table = {{
     {"split", primitives::split, 0, 1, 1},
     {"tile", primitives::tile, 0, 2, 2},
     {"fuse", primitives::fuse, 0, 2, 0},
@@ -20,12 +20,14 @@ constexpr std::array<Primitive, 21> table = {{
     {"vectorize", primitives::vectorize, 0, 1, 0},
     {"unroll", primitives::unroll, 0, 1, 0},
     {"parallel", primitives::parallel, 0, 1, 0},
+    {"bind", primitives::bind, 0, 1, 0},
     {"prefetch", primitives::prefetch, 1, 1, 1},
     {"compute_at", primitives::compute_at, 1, 1, 0, true},
     {"compute_root", primitives::compute_root, 0, 0, 0},
     {"compute_with", primitives::compute_with, 1, 1, 0, true},
     {"store_at", primitives::store_at, 1, 1, 0, true},
     {"store_root", primitives::store_root, 0, 0, 0},
+    {"store_in", primitives::store_in, 0, 0, 0},
     {"compute_inline", primitives::compute_inline, 0, 0, 0},
     {"cache_read", primitives::cache_read, list, 0, 0},
     {"cache_write", primitives::cache_write, 0, 0, 0},

@@ -199,7 +199,9 @@ class Reader {
 std::string_view name_of(Trial::Status status) { return status_names[static_cast<size_t>(status)]; }
 
 LogKey key_of(const std::vector<Tensor>& outputs, const Target& target) {
-  return {fingerprint(outputs), cpu_name(target), target.vector_bytes, target.threads, former_fingerprints(outputs)};
+  const std::string cpu = cpu_name(target) + (target.is_gpu() && target.emulated ? " emulated" : "");
+  return {fingerprint(outputs), cpu, target.vector_bytes, target.is_gpu() ? 1 : target.threads,
+          former_fingerprints(outputs)};
 }
 
 std::string describe(const LogKey& key) {

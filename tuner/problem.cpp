@@ -1,4 +1,5 @@
 #include <weft/compiler/llvm/codegen.h>
+#include <weft/compiler/llvm/targets.h>
 #include <weft/compiler/passes.h>
 #include <weft/ir/size_variables.h>
 #include <weft/ir/traverse.h>
@@ -17,6 +18,7 @@ Problem::Problem(std::vector<Tensor> outputs, std::vector<Tensor> inputs, std::v
       target_(std::move(target)),
       cache_(target_) {
   const std::vector<Expr> variables = check_signature(outputs_, inputs_);
+  if (target_.is_gpu()) require_runnable(target_);
   if (!host_can_run(target_)) fail("this machine cannot run code for '{}', so it cannot tune for it", target_.cpu);
   if (buffers_.empty()) {
     for (const Expr& size : variables) {
@@ -33,6 +35,7 @@ Problem::Problem(std::vector<Tensor> outputs, std::vector<Tensor> inputs, std::v
   }
   sizes_.match(inputs_, buffers_, "input");
   for (Buffer& buffer : buffers_) {
+    buffer = buffer.to_host();
     if (!buffer.is_dense()) buffer = buffer.copy();
   }
 }
@@ -68,7 +71,20 @@ double Problem::operations() const {
 }
 
 Image Problem::compile(const Schedule& schedule) const {
+  Image image = target_.is_gpu() ? compile_whole(schedule) : compile_by_functions(schedule);
+  fix_sizes(image, sizes_);
+  return image;
+}
+
+Image Problem::compile_whole(const Schedule& schedule) const {
+  std::vector<Timing> timings;
+  const Program program = lower_program(schedule, target_, timings);
+  return image_of(program, inputs_, generate_objects(program, target_, timings));
+}
+
+Image Problem::compile_by_functions(const Schedule& schedule) const {
   Program program = build_program(schedule.graph());
+  require_cpu_schedule(program, target_);
   const std::vector<const CodeCache::Code*> codes = cache_.compile(program, sizes_);
   plan_memory(program);  // for the slots: the functions' own memory is in their code
   Image image = image_of(program, inputs_);
@@ -81,7 +97,6 @@ Image Problem::compile(const Schedule& schedule) const {
     for (const Image::Call& call : phase->calls) bytes = std::max(bytes, codes[call.function]->worker_bytes);
     phase->worker_bytes = make_integer(i64, bytes);
   }
-  fix_sizes(image, sizes_);
   return image;
 }
 

@@ -36,6 +36,11 @@ class Problem {
   Image compile(const Schedule& schedule, double deadline) const;
 
  private:
+  Image compile_whole(const Schedule& schedule) const;
+
+  /// Candidates have most functions in common, and these are compiled once.
+  Image compile_by_functions(const Schedule& schedule) const;
+
   std::vector<Tensor> outputs_;
   std::vector<Tensor> inputs_;
   std::vector<Buffer> buffers_;

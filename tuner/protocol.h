@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-/// What the tuner and its worker say to each other. The tuner first sends the thread count, the inputs and the sizes of
+/// What the tuner and its worker say to each other. The tuner first sends the target, the inputs and the sizes of
 /// the outputs. Each request then names a kernel by a number of the tuner's choosing. Every answer begins with an error
 /// message, which is empty if all went well.
 namespace weft::protocol {

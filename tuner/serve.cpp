@@ -1,7 +1,9 @@
 // The worker's side: it holds the buffers, and loads, runs and times kernels as the tuner asks.
 
 #include <weft/compiler/executable.h>
-#include <weft/runtime/memory.h>
+#include <weft/compiler/gpu/emulator.h>
+#include <weft/compiler/kernel.h>
+#include <weft/runtime/gpu/device.h>
 #include <weft/runtime/stopwatch.h>
 #include <weft/tuner/protocol.h>
 
@@ -24,22 +26,23 @@ using protocol::Request;
 /// A kernel with its parameters bound.
 class Loaded {
  public:
-  Loaded(Image image, const std::vector<Buffer>& arguments)
-      : executable_(std::move(image)), packed_(allocate(executable_.image().packed_bytes)) {
-    const std::vector<int>& slots = executable_.image().arguments;
-    workspace_.slots.resize(executable_.image().slots.size());
+  Loaded(Image image, const Target& target, const std::vector<Buffer>& arguments)
+      : executable_(load_image(std::move(image), target)),
+        packed_(executable_->allocate(executable_->image().packed_bytes)) {
+    const std::vector<int>& slots = executable_->image().arguments;
+    workspace_.slots.resize(executable_->image().slots.size());
     for (size_t i = 0; i < slots.size(); ++i) {
-      if (slots[i] >= 0) workspace_.slots[slots[i]] = arguments[i].data();
+      if (slots[i] >= 0) workspace_.slots[slots[i]] = arguments[i].address();
     }
     Workspace binding = workspace_;
-    executable_.execute(true, binding, packed_.get(), default_pool());
+    executable_->execute(true, binding, packed_.get(), default_pool());
   }
 
   /// Returns the time of the whole call, then of each stage.
   const std::vector<double>& call(const ThreadPool& pool) {
     times_.assign(1, 0);
     const Stopwatch stopwatch;
-    executable_.execute(false, workspace_, packed_.get(), pool, [&](size_t) {
+    executable_->execute(false, workspace_, packed_.get(), pool, [&](size_t) {
       const double now = stopwatch.seconds();
       times_.push_back(now - std::exchange(times_[0], now));
     });
@@ -47,7 +50,7 @@ class Loaded {
   }
 
  private:
-  Executable executable_;
+  std::unique_ptr<const Executable> executable_;
   Workspace workspace_;
   std::shared_ptr<void> packed_;
   std::vector<double> times_;
@@ -87,6 +90,9 @@ class Server {
  public:
   explicit Server(Channel& channel) : channel_(&channel) {
     set_thread_count(channel.receive<int>());
+    target_ = target_named(channel.receive_list<std::string>());
+    target_.device = channel.receive<int>();
+    target_.emulated = channel.receive<bool>();
     input_count_ = channel.receive<size_t>();
     for (const int64_t bytes : channel.receive_list<std::vector<int64_t>>()) {
       arguments_.emplace_back(u8, std::vector<int64_t>{bytes});
@@ -94,6 +100,8 @@ class Server {
     for (const Buffer& input : std::span(arguments_).first(input_count_)) {
       channel.receive_bytes(input.data(), input.bytes());
     }
+    if (target_.is_gpu() && !target_.emulated) device_ = gpu::device_for(target_);
+    for (Buffer& argument : arguments_) argument = device_ ? argument.to_device(device_->number()) : argument;
     succeed();
   }
 
@@ -110,7 +118,7 @@ class Server {
 
   void load(int number) {
     kernels_.erase(number);
-    kernels_.try_emplace(number, decode_image(channel_->receive_list<std::string>()), arguments_);
+    kernels_.try_emplace(number, decode_image(channel_->receive_list<std::string>()), target_, arguments_);
     succeed();
   }
 
@@ -118,13 +126,16 @@ class Server {
     // Otherwise an element that this kernel skips would keep the right value from the last one. As floats these are
     // NaN.
     const std::span outputs = std::span(arguments_).subspan(input_count_);
-    for (const Buffer& output : outputs) std::ranges::fill(output.as<uint8_t>(), 0xff);
+    for (const Buffer& output : outputs) {
+      if (device_) device_->fill(output.address(), 0xff, output.bytes(), {});
+      if (!device_) std::ranges::fill(output.as<uint8_t>(), 0xff);
+    }
     Census census;
     const double seconds = kernel.call(census.pool())[0];
     succeed();
     channel_->send(seconds);
     channel_->send(census.threads());
-    for (const Buffer& output : outputs) channel_->send_bytes(output.data(), output.bytes());
+    for (const Buffer& output : outputs) channel_->send_bytes(output.to_host().data(), output.bytes());
   }
 
   /// The first call only warms caches and wakes threads, unless it is so long that these hardly matter.
@@ -150,7 +161,9 @@ class Server {
   }
 
   Channel* channel_;
-  std::vector<Buffer> arguments_;  ///< the inputs, then the outputs
+  Target target_;
+  std::shared_ptr<const gpu::Device> device_;  ///< if the arguments are on a GPU
+  std::vector<Buffer> arguments_;              ///< the inputs, then the outputs
   size_t input_count_ = 0;
   std::map<int, Loaded> kernels_;
 };

@@ -130,7 +130,7 @@ class Search {
           fmt::format("a wrong candidate for '{}' may go unnoticed: {}", options_.name, verdict.first_mismatch));
     }
     Record record = new_record(Record::Kind::start, referee_.default_trial());
-    if (!options_.log.empty()) {
+    if (!options_.log.empty() && !options_.target.is_gpu()) {
       const std::vector<int64_t> bytes = problem_.argument_bytes();
       record.roofline = measure_roofline(options_.flops > 0 ? options_.flops : problem_.operations(),
                                          std::accumulate(bytes.begin(), bytes.end(), 0.0), options_.target);

@@ -72,6 +72,9 @@ Worker::Worker(const Problem& problem) : problem_(&problem) {
   try {
     exchange(/*deadline=*/120, [&](Channel& channel) {
       channel.send(problem.target().threads);
+      channel.send_list(problem.target().is_gpu() ? problem.target().cpu : "native");
+      channel.send(problem.target().device);
+      channel.send(problem.target().emulated);
       channel.send(problem.buffers().size());
       channel.send_list(problem.argument_bytes());
       for (const Buffer& buffer : problem.buffers()) channel.send_bytes(buffer.data(), buffer.bytes());

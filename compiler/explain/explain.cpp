@@ -1,6 +1,7 @@
 #include <weft/compiler/explain/elements.h>
 #include <weft/compiler/explain/explain.h>
 #include <weft/compiler/explain/findings.h>
+#include <weft/compiler/explain/launches.h>
 #include <weft/compiler/explain/prediction.h>
 #include <weft/compiler/passes.h>
 #include <weft/ir/print.h>
@@ -96,6 +97,11 @@ class Explainer {
   }
 
   Explanation run() {
+    if (target_->is_gpu()) {
+      explain_launches(program_, sizes_, *target_, result_);
+      return std::move(result_);
+    }
+    require_cpu_schedule(program_, *target_);
     // Later passes turn guards into masks, and let lanes that nobody needs run along.
     const double call_bytes = bytes_of_a_call();
     for (size_t i = 0; i < counted_.size(); ++i) {

@@ -63,9 +63,27 @@ struct Explanation {
   int64_t packed_bytes = 0;
   double code_size = 0;  ///< code that equal stages share counts once
   double seconds = 0;
+
+  /// One root stage on a GPU. The counts of accesses are the emulator's, over a few blocks.
+  struct Launch {
+    std::string name;
+    bool at_bind = false;
+    int64_t blocks = 0;
+    int threads = 0;
+    int64_t shared_bytes = 0;
+
+    double sectors = 0;          ///< of 32 bytes of global memory, that the warps request
+    double sector_use = 0;       ///< the share of their bytes that the threads read or write
+    double shared_accesses = 0;  ///< of warps to shared memory
+    double read_conflicts = 0;   ///< further turns that reads take, where threads want other words of one bank
+    double write_conflicts = 0;
+  };
+
+  std::vector<Launch> launches = {};  ///< for a GPU, in the place of `stages`
 };
 
-/// Counts what the lowered program would do. Nothing is compiled or run, and large extents take no longer.
+/// Counts what the lowered program would do. Large extents take no longer. Nothing is compiled or run, but for a GPU,
+/// where the emulator runs a few blocks.
 Explanation explain(const Schedule& schedule, const ExplainOptions& options = {});
 
 /// A table of the stages, the totals and the findings.

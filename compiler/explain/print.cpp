@@ -54,6 +54,29 @@ Row row_of(const Explanation::Stage& stage) {
           stage.limit};
 }
 
+std::string table_of_launches(const Explanation& whole) {
+  std::vector<Row> rows = {
+      {"", "", "", "shared", "", "their bytes", "shared", "conflicts", "conflicts"},
+      {"stage", "blocks", "threads", "memory", "sectors", "used", "accesses", "in reads", "in writes"}};
+  for (const Explanation::Launch& launch : whole.launches) {
+    rows.push_back({launch.name + (launch.at_bind ? " (at bind)" : ""), std::to_string(launch.blocks),
+                    std::to_string(launch.threads), bytes_in_words(launch.shared_bytes), count_in_words(launch.sectors),
+                    percent(launch.sector_use), count_in_words(launch.shared_accesses),
+                    count_in_words(launch.read_conflicts), count_in_words(launch.write_conflicts)});
+  }
+  return table(rows) + "\nWith " + bytes_in_words(whole.scratch_bytes) + " of scratch memory";
+}
+
+std::string table_of_stages(const Explanation& whole) {
+  std::vector<Row> rows = {{"", "computed", "in full", "", "", "", "", "", "", "", "", "limited"},
+                           {"stage", "/ needed", "vectors", "gathered", "scalarized", "instructions", "tasks", "busy",
+                            "scratch", "code", "time", "by"}};
+  for (const Explanation::Stage& stage : whole.stages) rows.push_back(row_of(stage));
+  rows.push_back({"one call", "", "", "", "", count_in_words(whole.instructions), "", percent(whole.busy),
+                  bytes_in_words(whole.scratch_bytes), count_in_words(whole.code_size), time_in_words(whole.seconds)});
+  return table(rows) + fmt::format("\nOn {} thread{}", whole.threads, whole.threads == 1 ? "" : "s");
+}
+
 }  // namespace
 
 std::string count_in_words(double count) { return scaled(count, std::array{"", " k", " M", " G", " T"}); }
@@ -68,14 +91,7 @@ std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); 
 
 std::string to_string(const Explanation& whole) {
   using namespace explanation;
-  std::vector<Row> rows = {{"", "computed", "in full", "", "", "", "", "", "", "", "", "limited"},
-                           {"stage", "/ needed", "vectors", "gathered", "scalarized", "instructions", "tasks", "busy",
-                            "scratch", "code", "time", "by"}};
-  for (const Explanation::Stage& stage : whole.stages) rows.push_back(row_of(stage));
-  rows.push_back({"one call", "", "", "", "", count_in_words(whole.instructions), "", percent(whole.busy),
-                  bytes_in_words(whole.scratch_bytes), count_in_words(whole.code_size), time_in_words(whole.seconds)});
-
-  std::string text = table(rows) + fmt::format("\nOn {} thread{}", whole.threads, whole.threads == 1 ? "" : "s");
+  std::string text = whole.launches.empty() ? table_of_stages(whole) : table_of_launches(whole);
   for (const auto& [name, value] : whole.sizes) text += fmt::format(", {} = {}", name, value);
   text += whole.sampled ? ". Long loops were sampled.\n" : ".\n";
   for (const std::string& finding : whole.findings) text += "- " + finding + '\n';

@@ -1,5 +1,6 @@
 #include <weft/compiler/laps.h>
 #include <weft/compiler/llvm/functions.h>
+#include <weft/compiler/llvm/gpu_kernels.h>
 #include <weft/runtime/memory.h>
 
 #include <algorithm>
@@ -50,6 +51,7 @@ void compile_parts(void* closure, int64_t begin, int64_t end, int32_t /*worker*/
 }  // namespace
 
 std::string generate(const Program& program, const Target& target, CodeForm form) {
+  if (target.is_gpu()) return gpu::generate_kernels(program, target, form);
   Module module(target);
   for (size_t index = 0; index < program.functions.size(); ++index) emit_function(module, program, index);
   module.optimize();
@@ -57,6 +59,7 @@ std::string generate(const Program& program, const Target& target, CodeForm form
 }
 
 MachineCode generate_objects(const Program& program, const Target& target, std::vector<Timing>& timings) {
+  if (target.is_gpu()) return gpu::generate_module(program, target, timings);
   // A module costs about as much as a hundred statements, and its memory grows with its size.
   constexpr int64_t least_statements = 100, most_statements = 4000;
   std::vector<std::pair<int64_t, size_t>> by_size;

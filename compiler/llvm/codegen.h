@@ -9,7 +9,7 @@
 
 namespace weft {
 
-enum class CodeForm : uint8_t { llvm, assembly, object };
+enum class CodeForm : uint8_t { llvm, bitcode, assembly, object };
 
 /// The symbol of the program's function at `index`.
 std::string symbol_of(size_t index);

@@ -13,9 +13,6 @@
 namespace weft {
 namespace {
 
-/// Booleans are bits in registers and bytes in memory.
-DType stored_type(DType type) { return type == boolean ? u8 : type; }
-
 /// A sum as rest + last, where `last` is its constant or else its newest term. Emitting sums in this order lets
 /// neighbouring accesses share the rest, and LLVM hoist what outer loops contribute.
 std::pair<Expr, Expr> split_last(const Expr& sum) {
@@ -222,9 +219,15 @@ Value ExpressionEmitter::address(const StoragePtr& storage, const Expr& position
 }
 
 Value ExpressionEmitter::emit_load(const Expr& load) {
+  Value value = read(load, address(load));
+  sources_ |= bit(*as<Load>(load)->storage);
+  return load->type == boolean ? builder_->operation(Op::cast, boolean, u8, std::array{value}) : value;
+}
+
+Value ExpressionEmitter::read(const Expr& load, Value pointer) {
   Module& module = builder_->module();
   const Expr& mask = load->args[1];
-  Value pointer = address(load), lane_mask = nullptr;
+  Value lane_mask = nullptr;
   if (!is_true(mask) && load->lanes > 1 && (mask->lanes > 1 || lanes_of(pointer) > 1)) {
     lane_mask = emit(mask, load->lanes);
     if (is_partly_constant(mask)) {
@@ -236,10 +239,11 @@ Value ExpressionEmitter::emit_load(const Expr& load) {
   } else if (!is_true(mask)) {
     pointer = LLVMBuildSelect(builder_->get(), builder_->any(emit(mask)), pointer, module.zeros(), "");
   }
-  sources_ |= bit(*as<Load>(load)->storage);
-  Value value =
-      builder_->load(module.type(stored_type(load->type), load->lanes), pointer, byte_size(load->type), lane_mask);
-  return load->type == boolean ? builder_->operation(Op::cast, boolean, u8, std::array{value}) : value;
+  return builder_->load(module.type(stored_type(load->type), load->lanes), pointer, byte_size(load->type), lane_mask);
+}
+
+void ExpressionEmitter::write(const Expr& target, Value value, Value pointer, Value mask) {
+  builder_->store(value, pointer, byte_size(target->type), mask);
 }
 
 void ExpressionEmitter::emit(const Store& store) {
@@ -254,8 +258,8 @@ void ExpressionEmitter::emit(const Store& store) {
         {emit(value, target->lanes), address(target), is_true(mask) ? nullptr : emit(mask, target->lanes)});
   }
   for (size_t i = 0; i < writes.size(); ++i) {
-    builder_->store(writes[i].value, writes[i].pointer, byte_size(store.targets[i]->type), writes[i].mask);
     const Expr& target = store.targets[i];
+    write(target, writes[i].value, writes[i].pointer, writes[i].mask);
     const Storage& storage = *as<Load>(target)->storage;
     const bool is_whole = writes[i].mask == nullptr && target->type != boolean;
     if (storage.scope == Storage::Scope::registers && is_whole && target->args[0].as_integer()) {
@@ -264,6 +268,13 @@ void ExpressionEmitter::emit(const Store& store) {
       overwrite(storage);
     }
   }
+}
+
+Value ExpressionEmitter::failure_code(const std::string& message) { return builder_->module().add_constant(message); }
+
+std::array<Value, 2> ExpressionEmitter::failure_fields() {
+  return {builder_->field(context_, offsetof(CallContext, failure)),
+          builder_->field(context_, offsetof(CallContext, failure_index))};
 }
 
 /// The first failure of a call wins. The kernel runs on, with 0 for what it could not read.
@@ -279,12 +290,11 @@ Value ExpressionEmitter::emit_failure(const Expr& failure) {
       Value failing = LLVMBuildSelect(out.get(), mask, index, out.broadcast(module.index(INT64_MIN), lanes), "");
       index = out.intrinsic("llvm.vector.reduce.smax", {LLVMTypeOf(index)}, {failing});
     }
-    Value exchange =
-        LLVMBuildAtomicCmpXchg(out.get(), out.field(context_, offsetof(CallContext, failure)),
-                               LLVMConstNull(module.pointer()), module.add_constant(as<Failure>(failure)->message),
-                               LLVMAtomicOrderingMonotonic, LLVMAtomicOrderingMonotonic, 0);
-    out.branch(LLVMBuildExtractValue(out.get(), exchange, 1, ""),
-               [&] { out.store(index, out.field(context_, offsetof(CallContext, failure_index))); });
+    const std::array<Value, 2> fields = failure_fields();
+    Value code = failure_code(as<Failure>(failure)->message);
+    Value exchange = LLVMBuildAtomicCmpXchg(out.get(), fields[0], LLVMConstNull(LLVMTypeOf(code)), code,
+                                            LLVMAtomicOrderingMonotonic, LLVMAtomicOrderingMonotonic, 0);
+    out.branch(LLVMBuildExtractValue(out.get(), exchange, 1, ""), [&] { out.store(index, fields[1]); });
   });
   return out.constant(make_zero(failure->type));
 }

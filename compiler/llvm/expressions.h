@@ -10,12 +10,16 @@
 
 namespace weft {
 
+/// Booleans are bits in registers and bytes in memory.
+inline DType stored_type(DType type) { return type == boolean ? u8 : type; }
+
 /// Emits expressions and stores. It reuses a value for as long as the value dominates and nothing that it read has been
 /// overwritten, which is how the copies of an unrolled loop share their loads.
 class ExpressionEmitter {
  public:
   /// `context` points to the `CallContext`.
   ExpressionEmitter(const Builder& builder, Value context) : builder_(&builder), context_(context) {}
+  virtual ~ExpressionEmitter() = default;
 
   Value emit(const Expr& expr);
 
@@ -37,6 +41,22 @@ class ExpressionEmitter {
 
   /// The address of each storage that is in scope.
   std::unordered_map<const Storage*, Value> bases;
+
+ protected:
+  // What a GPU does in another way.
+
+  /// Of the type in memory.
+  virtual Value read(const Expr& load, Value pointer);
+  virtual void write(const Expr& target, Value value, Value pointer, Value mask);
+
+  /// What stands for a `Failure`'s message. It is never zero.
+  virtual Value failure_code(const std::string& message);
+
+  /// Where the code and the index go.
+  virtual std::array<Value, 2> failure_fields();
+
+  const Builder* builder_;
+  Value context_;
 
  private:
   struct Known {
@@ -64,8 +84,6 @@ class ExpressionEmitter {
   Value emit_failure(const Expr& failure);
   Value address(const StoragePtr& storage, const Expr& position);
 
-  const Builder* builder_;
-  Value context_;
   ExprMap<Known> known_;
   std::vector<Expr> learned_;  ///< the keys of `known_`, in order
   ExprMap<std::pair<Expr, std::vector<Expr>>> expansions_;

@@ -1,7 +1,7 @@
 #include <weft/compiler/abi.h>
-#include <weft/compiler/llvm/expressions.h>
 #include <weft/compiler/llvm/float_guard.h>
 #include <weft/compiler/llvm/functions.h>
+#include <weft/compiler/llvm/statements.h>
 
 #include <fmt/format.h>
 
@@ -45,18 +45,16 @@ std::vector<Division> divisions_in(const Stmt& body) {
 }
 
 /// Emits statements into one LLVM function: a program's function, or the body of one of its parallel loops.
-class StatementEmitter {
+class FunctionEmitter : public StatementEmitter {
  public:
   /// `worker` is null outside parallel loops, where worker 0's memory serves.
-  StatementEmitter(const Builder& builder, const Function& function, std::span<const Division> divisions, Value context,
-                   Value worker)
-      : out_(&builder),
-        module_(&builder.module()),
+  FunctionEmitter(const Builder& builder, const Function& function, std::span<const Division> divisions, Value context,
+                  Value worker)
+      : StatementEmitter(builder, std::make_unique<ExpressionEmitter>(builder, context)),
         function_(&function),
         divisions_(divisions),
         context_(context),
-        worker_(worker),
-        exprs_(builder, context) {
+        worker_(worker) {
     if (function.local_offsets.empty()) return;
     memory_ = out_->load(module_->pointer(), out_->field(context, offsetof(CallContext, worker_memory)));
     if (worker == nullptr) return;
@@ -66,50 +64,37 @@ class StatementEmitter {
 
   void define(const Expr& variable, Value value) {
     variables_.push_back(variable);
-    exprs_.define(variable, value);
+    exprs_->define(variable, value);
   }
 
   void define(const Storage* storage, Value base) {
     storages_.push_back(storage);
-    exprs_.bases[storage] = base;
-  }
-
-  void emit(const Stmt& stmt) {
-    if (stmt) std::visit([&](const auto& kind) { emit(kind); }, stmt->kind);
+    exprs_->bases[storage] = base;
   }
 
  private:
-  void emit(const Store& store) { exprs_.emit(store); }
-
-  void emit(const Block& block) {
-    for (const Stmt& statement : block.statements) emit(statement);
+  void emit_other(const Stmt& stmt) override {
+    as<Allocate>(stmt) != nullptr ? emit_allocation(*as<Allocate>(stmt)) : emit_prefetch(*as<Prefetch>(stmt));
   }
 
-  void emit(const If& branch) {
-    const auto arm = [&](const Stmt& body) { return [&] { exprs_.scoped([&] { emit(body); }); }; };
-    out_->branch(exprs_.emit(branch.condition), arm(branch.then),
-                 branch.otherwise ? arm(branch.otherwise) : std::function<void()>());
-  }
-
-  void emit(const Prefetch& prefetch) {
+  void emit_prefetch(const Prefetch& prefetch) {
     if (as<Load>(prefetch.target) == nullptr) return;
     const auto number = [&](int value) { return LLVMConstInt(module_->type(i32), value, 0); };
     // For reading, into every level of the data cache.
     out_->intrinsic("llvm.prefetch", {module_->pointer()},
-                    {exprs_.address(prefetch.target), number(0), number(3), number(1)});
+                    {exprs_->address(prefetch.target), number(0), number(3), number(1)});
   }
 
-  void emit(const Allocate& allocate) {
+  void emit_allocation(const Allocate& allocate) {
     const Storage& storage = *allocate.storage;
     const auto offset = function_->local_offsets.find(&storage);
     if (offset != function_->local_offsets.end()) {
-      define(&storage, out_->advance(memory_, module_->type(i8), exprs_.emit(offset->second)));
+      define(&storage, out_->advance(memory_, module_->type(i8), exprs_->emit(offset->second)));
     } else {
       Value& slot = stack_slots_[&storage];
       const auto alignment = static_cast<unsigned>(module_->target().vector_bytes);
       if (slot == nullptr)
-        slot = out_->allocate(module_->type(storage.type == boolean ? u8 : storage.type), *storage.size.as_integer(),
-                              alignment);
+        slot = out_->allocate(module_->type(stored_type(storage.type)), *storage.size.as_integer(), alignment);
       // Otherwise LLVM would keep what an earlier iteration left there in registers, for a guard that skips a store.
       Value bytes = module_->index(*storage.size.as_integer() * byte_size(storage.type));
       LLVMBuildMemSet(out_->get(), slot, LLVMGetUndef(module_->type(i8)), bytes, alignment);
@@ -119,23 +104,10 @@ class StatementEmitter {
     storages_.pop_back();
   }
 
-  void emit(const For& loop) {
-    Value begin = exprs_.emit(loop.begin), end = exprs_.emit(loop.end);
-    // What one iteration stores, the next may read.
-    overwrite_all(loop.body);
-    if (loop.kind == LoopKind::parallel && worker_ == nullptr) {
-      emit_parallel(loop, begin, end);
-    } else {
-      emit_serial(loop, begin, end);
-    }
-    overwrite_all(loop.body);
-  }
-
-  void overwrite_all(const Stmt& stmt) {
-    if (const auto* store = as<Store>(stmt)) {
-      for (const Expr& target : store->targets) exprs_.overwrite(*as<Load>(target)->storage);
-    }
-    for_each_child(stmt, [&](const Stmt& child) { overwrite_all(child); });
+  void emit_loop(const For& loop) override {
+    const auto [begin, end] = enter(loop);
+    loop.kind == LoopKind::parallel&& worker_ == nullptr ? emit_parallel(loop, begin, end)
+                                                         : emit_serial(loop, begin, end);
   }
 
   /// Emits the divisions whose variables are in scope. LLVM would leave them inside loops, since they might trap.
@@ -144,14 +116,14 @@ class StatementEmitter {
       return std::ranges::any_of(variables_, [&](const Expr& other) { return other.same_as(variable); });
     };
     for (const Division& division : divisions_) {
-      if (std::ranges::all_of(division.variables, in_scope)) exprs_.emit(division.expr);
+      if (std::ranges::all_of(division.variables, in_scope)) exprs_->emit(division.expr);
     }
   }
 
   void emit_serial(const For& loop, Value begin, Value end) {
     hoist_divisions();
     out_->loop(begin, end, [&](Value counter) {
-      exprs_.scoped([&] {
+      exprs_->scoped([&] {
         define(loop.variable, is_tight(loop.body) ? counter : out_->opaque(counter));
         hoist_divisions();
         emit(loop.body);
@@ -163,8 +135,8 @@ class StatementEmitter {
   /// The body becomes a `ThreadPool::Task`, whose closure holds a word for everything in scope.
   void emit_parallel(const For& loop, Value begin, Value end) {
     std::vector<Value> captured = {context_, begin};
-    for (const Expr& variable : variables_) captured.push_back(exprs_.emit(variable));
-    for (const Storage* storage : storages_) captured.push_back(exprs_.bases.at(storage));
+    for (const Expr& variable : variables_) captured.push_back(exprs_->emit(variable));
+    for (const Storage* storage : storages_) captured.push_back(exprs_->bases.at(storage));
     Value closure = out_->allocate(module_->type(i64), std::ssize(captured));
     for (size_t i = 0; i < captured.size(); ++i) out_->store(captured[i], out_->field(closure, 8 * i));
 
@@ -184,7 +156,7 @@ class StatementEmitter {
       LLVMBuildCall2(out_->get(), LLVMGlobalGetValueType(task), task, args.data(), args.size(), "");
     };
     const Expr& operations = function_->operations;
-    Value is_small = operations.defined() ? exprs_.emit(operations < least_shared_operations) : nullptr;
+    Value is_small = operations.defined() ? exprs_->emit(operations < least_shared_operations) : nullptr;
     out_->branch(LLVMBuildICmp(out_->get(), LLVMIntSLT, begin, end, ""),
                  [&] { is_small != nullptr ? out_->branch(is_small, on_caller, on_threads) : on_threads(); });
   }
@@ -206,8 +178,7 @@ class StatementEmitter {
       return out.load(LLVMTypeOf(captured[i]), out.field(out.parameter(0), 8 * i));
     };
     Value context = unpack(), first = unpack();
-    StatementEmitter inside(out, *function_, divisions_, context,
-                            LLVMBuildSExt(out.get(), out.parameter(3), index, ""));
+    FunctionEmitter inside(out, *function_, divisions_, context, LLVMBuildSExt(out.get(), out.parameter(3), index, ""));
     for (const Expr& variable : variables_) inside.define(variable, unpack());
     for (const Storage* storage : storages_) inside.define(storage, unpack());
     Value begin = LLVMBuildAdd(out.get(), first, out.parameter(1), "");
@@ -216,14 +187,11 @@ class StatementEmitter {
     return task;
   }
 
-  const Builder* out_;
-  Module* module_;
   const Function* function_;
   std::span<const Division> divisions_;
   Value context_;
   Value worker_;
   Value memory_ = nullptr;
-  ExpressionEmitter exprs_;
   std::vector<Expr> variables_;           ///< in scope
   std::vector<const Storage*> storages_;  ///< likewise
   std::unordered_map<const Storage*, Value> stack_slots_;
@@ -241,7 +209,7 @@ LLVMValueRef emit_function(Module& module, const Program& program, size_t index)
   const Builder out(module, result);
   ensure_standard_floats(out);
   const std::vector<Division> divisions = program.sizes.empty() ? std::vector<Division>{} : divisions_in(function.body);
-  StatementEmitter emitter(out, function, divisions, out.parameter(2), nullptr);
+  FunctionEmitter emitter(out, function, divisions, out.parameter(2), nullptr);
   for (size_t i = 0; i < function.parameters.size(); ++i) {
     emitter.define(function.parameters[i].get(), out.load(module.pointer(), out.field(out.parameter(0), 8 * i)));
   }

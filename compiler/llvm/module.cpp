@@ -5,6 +5,8 @@
 #include <weft/runtime/memory.h>
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/BitReader.h>
+#include <llvm-c/BitWriter.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 
@@ -34,6 +36,22 @@ void add_attribute(LLVMValueRef function, std::string_view name, uint64_t value 
   LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(function));
   const unsigned kind = LLVMGetEnumAttributeKindForName(name.data(), name.size());
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(context, kind, value));
+}
+
+using MemoryBuffer = Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer>;
+
+std::string bytes_of(const MemoryBuffer& buffer) {
+  return {LLVMGetBufferStart(buffer.get()), LLVMGetBufferSize(buffer.get())};
+}
+
+LLVMModuleRef create_module(LLVMContextRef context, std::string_view bitcode) {
+  if (bitcode.empty()) return LLVMModuleCreateWithNameInContext("weft", context);
+  prepare_llvm(std::ssize(bitcode) * bytes_per_instruction / 8);
+  const MemoryBuffer buffer(LLVMCreateMemoryBufferWithMemoryRangeCopy(bitcode.data(), bitcode.size(), "weft"));
+  LLVMModuleRef module = nullptr;
+  if (LLVMParseBitcodeInContext2(context, buffer.get(), &module) != 0)
+    fail<InternalError>("LLVM cannot read its own bitcode");
+  return module;
 }
 
 }  // namespace
@@ -71,13 +89,13 @@ MachineName::MachineName(const Target& target) : triple(target.triple), cpu(targ
 
 std::string cpu_name(const Target& target) { return MachineName(target).cpu; }
 
-Module::Module(const Target& target)
+Module::Module(const Target& target, std::string_view bitcode)
     : target_(target),
       name_(target),
       features_(features_of(target)),
       machine_(create_machine(name_, instruction_set_of(target))),
       context_(LLVMContextCreate()),
-      module_(LLVMModuleCreateWithNameInContext("weft", context())) {
+      module_(create_module(context(), bitcode)) {
   LLVMSetTarget(get(), name_.triple.c_str());
   const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(LLVMCreateTargetDataLayout(machine_.get()));
   LLVMSetModuleDataLayout(get(), layout.get());
@@ -152,14 +170,14 @@ void Module::optimize() const {
 
 std::string Module::emit(CodeForm form) const {
   if (form == CodeForm::llvm) return take_message(LLVMPrintModuleToString(get()));
+  if (form == CodeForm::bitcode) return bytes_of(MemoryBuffer(LLVMWriteBitcodeToMemoryBuffer(get())));
   char* message = nullptr;
   LLVMMemoryBufferRef buffer = nullptr;
   const LLVMCodeGenFileType type = form == CodeForm::object ? LLVMObjectFile : LLVMAssemblyFile;
   if (LLVMTargetMachineEmitToMemoryBuffer(machine_.get(), get(), type, &message, &buffer) != 0) {
     fail<InternalError>("LLVM failed to generate code: {}", take_message(message));
   }
-  const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> owned(buffer);
-  return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
+  return bytes_of(MemoryBuffer(buffer));
 }
 
 }  // namespace weft

@@ -48,7 +48,8 @@ struct MachineName {
 /// An LLVM module for one target, with a context of its own, so that modules can be built on different threads.
 class Module {
  public:
-  explicit Module(const Target& target);
+  /// Empty, or with what `bitcode` holds, which is then compiled for this target whatever it was made for.
+  explicit Module(const Target& target, std::string_view bitcode = {});
 
   const Target& target() const { return target_; }
   const std::string& triple() const { return name_.triple; }

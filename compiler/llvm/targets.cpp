@@ -1,6 +1,7 @@
 // This file alone uses LLVM's C++ interface: the C one can't tell which CPUs exist, which features each has, or how
 // fast each runs an instruction.
 
+#include <weft/compiler/gpu/emulator.h>
 #include <weft/compiler/llvm/cpu_features.h>
 #include <weft/compiler/llvm/known_cpus.h>
 #include <weft/compiler/llvm/module.h>
@@ -178,6 +179,13 @@ Target describe(const std::string& cpu, const std::string& triple_or_empty) {
   return target;
 }
 
+Target gpu_named(const std::string& name, const std::string& triple) {
+  constexpr const char* nvptx = "nvptx64-nvidia-cuda";
+  if ((name != "sm_80" && name != "sm_90") || !(triple.empty() || triple == nvptx))
+    fail("there is no GPU target '{}'. Choose sm_80 or sm_90, whose code also runs on later GPUs.", name);
+  return {.triple = nvptx, .cpu = name, .fused_multiply_add = true, .threads = thread_count()};
+}
+
 Target detect_host() {
   Target host;
   const MachineName name(host);
@@ -247,6 +255,8 @@ Target target_named(const std::string& cpu, const std::string& triple) {
   if (cpu == "native" && triple.empty()) return Target::host();
   if (cpu == "native") fail("the CPU 'native' is the host's, and takes no triple");
 
+  if (cpu.starts_with("sm_")) return gpu_named(cpu, triple);
+
   const std::string own_triple = host_triple().str();
   std::vector<std::string> triples = {own_triple, "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"};
   if (!triple.empty()) triples = {llvm::Triple::normalize(triple)};
@@ -272,6 +282,20 @@ std::vector<std::string> features_missing_on_host(const Target& target) {
   return missing;
 }
 
-bool host_can_run(const Target& target) { return features_missing_on_host(target).empty(); }
+void require_runnable(const Target& target) {
+  if (target.is_gpu()) gpu::device_for(target);
+  if (target.is_gpu() || target.cpu == "native") return;
+  if (const auto missing = features_missing_on_host(target); !missing.empty())
+    fail("this machine cannot run code for '{}': it lacks {}", target.cpu, fmt::join(missing, ", "));
+}
+
+bool host_can_run(const Target& target) {
+  if (!target.is_gpu()) return features_missing_on_host(target).empty();
+  try {
+    return gpu::device_for(target) != nullptr;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 }  // namespace weft

@@ -25,4 +25,7 @@ InstructionSet instruction_set_of(const Target& target);
 /// Those that code for `target` may use and this machine lacks; or the architecture, if that differs.
 std::vector<std::string> features_missing_on_host(const Target& target);
 
+/// An error that says what this machine lacks, unless it can run code for the target.
+void require_runnable(const Target& target);
+
 }  // namespace weft

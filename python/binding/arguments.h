@@ -12,6 +12,7 @@
 #include <weft/ops/pool.h>
 #include <weft/runtime/error.h>
 #include <weft/runtime/target.h>
+#include <weft/schedules/gpu_places.h>
 #include <weft/tuner/trial.h>
 
 #include <nanobind/nanobind.h>
@@ -187,6 +188,8 @@ struct type_caster<weft::python::Like<T>> {
 
 // clang-format off
 template <> struct type_caster<weft::AutoPad> : weft::python::EnumCaster<const_name("AutoPad")> {};
+template <> struct type_caster<weft::GpuMemory> : weft::python::EnumCaster<const_name("GpuMemory")> {};
+template <> struct type_caster<weft::GpuUnit> : weft::python::EnumCaster<const_name("GpuUnit")> {};
 template <> struct type_caster<weft::ByteDots> : weft::python::EnumCaster<const_name("ByteDots")> {};
 template <> struct type_caster<weft::DType> : weft::python::EnumCaster<const_name("DType")> {};
 template <> struct type_caster<weft::Layout> : weft::python::EnumCaster<const_name("Layout")> {};

@@ -94,7 +94,7 @@ Buffer view_of_numpy(nb::handle array) {
   }
 }
 
-Buffer view_of_torch(nb::handle tensor) {
+Buffer view_of_torch(nb::handle tensor, Stream stream) {
   if (nb::cast<bool>(tensor.attr("requires_grad")))
     throw CallError("it requires a gradient. Pass its detach(), or make an operator with weft.torch.custom_op().");
   // DLPack would pass the elements without their pending negation.
@@ -109,6 +109,10 @@ Buffer view_of_torch(nb::handle tensor) {
   if (torch_exchange->from_object(tensor.ptr(), &exported) != 0) {
     PyErr_Clear();
     return view_by_protocol(tensor);  // for its plainer message
+  }
+  if (exported->dl_tensor.device.device_type == kDLCUDA && stream == Stream::standard) {
+    if (exported->deleter != nullptr) exported->deleter(exported);
+    return view_by_protocol(tensor);  // the table orders no streams
   }
   try {
     return from_dlpack(exported);
@@ -143,8 +147,9 @@ nb::object exported(Buffer buffer) {
   const nb::capsule owner(held.get(), [](void* kept) noexcept { delete static_cast<Buffer*>(kept); });
   const Buffer& kept = *held.release();
   const auto* shape = reinterpret_cast<const size_t*>(kept.shape().data());
-  return nb::ndarray<Framework>(kept.data(), kept.rank(), shape, owner, kept.strides().data(), element,
-                                nb::device::cpu::value)
+  const int device = kept.device() < 0 ? nb::device::cpu::value : nb::device::cuda::value;
+  return nb::ndarray<Framework>(kept.address(), kept.rank(), shape, owner, kept.strides().data(), element, device,
+                                std::max(kept.device(), 0))
       .cast();
 }
 
@@ -162,20 +167,23 @@ nb::object array_like(nb::handle model, Buffer buffer) {
   return model.attr("__array_namespace__")().attr("from_dlpack")(exported<nb::array_api>(std::move(buffer)));
 }
 
-}  // namespace
-
-Buffer Conversion<Buffer>::from(nb::handle object) {
+Buffer view_of(nb::handle object, Stream stream) {
   if (is_numpy(object)) return view_of_numpy(object);
   if (is_numpy_scalar(object)) return view_of_numpy(nb::module_::import_("numpy").attr("asarray")(object));
-  return is_torch(object) ? view_of_torch(object) : view_by_protocol(object);
+  return is_torch(object) ? view_of_torch(object, stream) : view_by_protocol(object);
 }
 
+}  // namespace
+
+Buffer Conversion<Buffer>::from(nb::handle object) { return view_of(object, Stream::standard); }
+
 nb::object numpy_array(Buffer buffer) {
+  if (buffer.device() >= 0) buffer = buffer.to_host();
   if (buffer.type() != bf16) return exported<nb::numpy>(std::move(buffer));
   return exported<nb::numpy>(reinterpreted(buffer, u16)).attr("view")(imported("_enums", "numpy_bfloat16")());
 }
 
-std::vector<Buffer> views_of(const Given& arrays, std::span<const Tensor> tensors) {
+std::vector<Buffer> views_of(const Given& arrays, std::span<const Tensor> tensors, Stream stream) {
   std::vector<Buffer> views;
   views.reserve(arrays.size());
   for (const nb::handle array : arrays) {
@@ -185,7 +193,7 @@ std::vector<Buffer> views_of(const Given& arrays, std::span<const Tensor> tensor
     }
     const Tensor& tensor = tensors[views.size()];
     try {
-      views.push_back(is_python_number(array) ? scalar_of(array, tensor.type()) : Conversion<Buffer>::from(array));
+      views.push_back(is_python_number(array) ? scalar_of(array, tensor.type()) : view_of(array, stream));
     } catch (const Error& error) {
       fail_to_view(array, tensor, error.what());
     } catch (const nb::python_error& error) {
@@ -199,7 +207,7 @@ std::vector<Buffer> views_of(const Given& arrays, std::span<const Tensor> tensor
 std::vector<Buffer> lasting_views_of(const Given& arrays, std::span<const Tensor> tensors) {
   std::vector<Buffer> views = views_of(arrays, tensors);
   for (size_t i = 0; i < views.size(); ++i) {
-    if (!is_numpy(arrays[i])) views[i] = views[i].copy();
+    if (!is_numpy(arrays[i])) views[i] = views[i].device() < 0 ? views[i].copy() : views[i].to_host();
   }
   return views;
 }

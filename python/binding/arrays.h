@@ -18,8 +18,11 @@ struct Conversion<Given> {
 /// The arrays that a call returns.
 using Arrays = nb::typed<nb::list, nb::any>;
 
+/// The stream that will use arrays on a GPU. The default one is made to wait for their library's work.
+enum class Stream : uint8_t { standard, callers };
+
 /// Views of `arrays`, which stand for `tensors`. Those name them in errors, and give Python's numbers their types.
-std::vector<Buffer> views_of(const Given& arrays, std::span<const Tensor> tensors);
+std::vector<Buffer> views_of(const Given& arrays, std::span<const Tensor> tensors, Stream stream = Stream::standard);
 
 /// The same for buffers that are used after Python has run again. Only NumPy's arrays keep their memory in place while
 /// they are shared: PyTorch's `resize_` frees it. So the others are copied.

@@ -5,6 +5,8 @@
 
 #include <nanobind/stl/filesystem.h>
 
+#include <bit>
+
 #include "arrays.h"
 #include "definitions.h"
 #include "parts.h"
@@ -28,11 +30,11 @@ NamedKernel named(const Kernel& kernel) {
   return {kernel, parameters};
 }
 
-Buffers output_views(const Given& arrays, const Kernel& kernel) {
+Buffers output_views(const Given& arrays, const Kernel& kernel, Stream stream = Stream::standard) {
   for (const nb::handle array : arrays) {
     if (!nb::hasattr(array.type(), "__dlpack__")) refuse("an array to write an output to", array);
   }
-  return views_of(arrays, kernel.outputs());
+  return views_of(arrays, kernel.outputs(), stream);
 }
 
 Arrays run(const NamedKernel& self, Like<Given> inputs, Like<Given> outputs) {
@@ -44,6 +46,12 @@ Arrays run(const NamedKernel& self, Like<Given> inputs, Like<Given> outputs) {
   const Buffers results = output_views(places, kernel);
   call(Gil::released, [&] { kernel.run(sources, results); });
   return nb::list(nb::handle(places));
+}
+
+void run_on(const NamedKernel& self, uintptr_t stream, Like<Given> inputs, Like<Given> outputs) {
+  const Buffers sources = views_of(inputs.get(), self.kernel.inputs(), Stream::callers);
+  const Buffers results = output_views(outputs.get(), self.kernel, Stream::callers);
+  call(Gil::released, [&] { self.kernel.run_on({std::bit_cast<void*>(stream)}, sources, results); });
 }
 
 NamedKernel bind(const NamedKernel& self, Like<Given> parameters, bool keep_parameters) {
@@ -78,6 +86,9 @@ void define_kernel(nb::module_& module) {
       .def("run", run, "inputs"_a, "outputs"_a = nb::none(),
            "Computes the outputs, and returns a list of them.\n\n"
            "They are written to `outputs` if given, and otherwise to new arrays of the first input's kind.")
+      .def("run_on", run_on, "stream"_a, "inputs"_a, "outputs"_a,
+           "Queues a GPU's kernel on a stream, such as `torch.cuda.current_stream().cuda_stream`.\n\n"
+           "The arrays must be ready in that stream's order, and live until it has done the work.")
       .def("profile", profile, "inputs"_a, "outputs"_a, "Runs once, and returns the time of each root stage.")
       .def(
           "scratch_bytes",

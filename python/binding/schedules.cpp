@@ -82,6 +82,9 @@ void define_stage(nb::module_& module) {
            "Computes, in each iteration of the consumer's loop, the part of this stage that the iteration reads.")
       .def("store_at", step(&Stage::store_at), "consumer"_a, "loop"_a,
            "Keeps a stage that `compute_at` has placed for a whole iteration of a loop further out.")
+      .def("bind", step(&Stage::bind), "loop"_a, "unit"_a,
+           "For a GPU: gives each iteration to one of its 'blocks' or 'threads'.")
+      .def("store_in", step(&Stage::store_in), "memory"_a, "For a GPU: insists on 'shared' memory or on 'registers'.")
       .def("store_root", step(&Stage::store_root), "As `store_at`, outside all loops.")
       .def("compute_root", step(&Stage::compute_root), "Computes the whole stage before its readers.")
       .def("compute_inline", step(&Stage::compute_inline), "Replaces every read of the stage by its formula.")
@@ -156,7 +159,7 @@ void define_explanation(nb::module_& module) {
              Field{"threads", &All::threads}, Field{"sampled", &All::sampled},
              Field{"instructions", &All::instructions}, Field{"busy", &All::busy},
              Field{"scratch_bytes", &All::scratch_bytes}, Field{"packed_bytes", &All::packed_bytes},
-             Field{"code_size", &All::code_size}, Field{"seconds", &All::seconds})
+             Field{"code_size", &All::code_size}, Field{"seconds", &All::seconds}, Field{"launches", &All::launches})
           .record(module, "Explanation", "What one call of a schedule's kernel does. `print` shows it as a table.");
   type.def("__str__", printed<All>);
   Fields(Field{"name", &One::name}, Field{"root", &One::root}, Field{"is_root", &One::is_root},
@@ -167,6 +170,13 @@ void define_explanation(nb::module_& module) {
          Field{"busy", &One::busy}, Field{"scratch_bytes", &One::scratch_bytes}, Field{"code_size", &One::code_size},
          Field{"seconds", &One::seconds}, Field{"limit", &One::limit})
       .record(type, "Stage", "The counts of one stage.");
+  using Launch = Explanation::Launch;
+  Fields(Field{"name", &Launch::name}, Field{"at_bind", &Launch::at_bind}, Field{"blocks", &Launch::blocks},
+         Field{"threads", &Launch::threads}, Field{"shared_bytes", &Launch::shared_bytes},
+         Field{"sectors", &Launch::sectors}, Field{"sector_use", &Launch::sector_use},
+         Field{"shared_accesses", &Launch::shared_accesses}, Field{"read_conflicts", &Launch::read_conflicts},
+         Field{"write_conflicts", &Launch::write_conflicts})
+      .record(type, "Launch", "The counts of one root stage on a GPU.");
   Fields(Field{"target", &ExplainOptions::target}, Field{"sizes", &ExplainOptions::sizes})
       .define<Schedule>(module, "explain", explain, Gil::released,
                         "Counts what the lowered program would do, by default on `schedule.target`. Nothing runs.",

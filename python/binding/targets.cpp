@@ -56,15 +56,18 @@ void define_targets(nb::module_& module) {
          Field{"vector_registers", &Target::vector_registers}, Field{"fused_multiply_add", &Target::fused_multiply_add},
          Field{"lane_masks", &Target::lane_masks}, Field{"l1_bytes", &Target::l1_bytes},
          Field{"l2_bytes", &Target::l2_bytes}, Field{"l3_bytes", &Target::l3_bytes}, Field{"threads", &Target::threads},
-         Field{"core", &Target::core}, Field{"model", &Target::model}, Field{"byte_dots", &Target::byte_dots})
+         Field{"core", &Target::core}, Field{"model", &Target::model}, Field{"byte_dots", &Target::byte_dots},
+         Field{"device", &Target::device}, Field{"emulated", &Target::emulated})
       .value(module, "Target", "The machine that code is scheduled and compiled for.")
+      .def_prop_ro("is_gpu", &Target::is_gpu)
       .def_static("host", &Target::host, "This machine, with the current `thread_count()`.");
 
   module
       .def("target_named", target_named, "cpu"_a, "triple"_a = "",
-           "Describes a CPU by LLVM's name for it, such as 'haswell' or 'neoverse-n1', or the host by 'native'.")
+           "Describes a CPU by LLVM's name for it, such as 'haswell' or 'neoverse-n1', the host by 'native', "
+           "or an NVIDIA GPU by 'sm_80' or 'sm_90'.")
       .def("host_can_run", converting(host_can_run), "target"_a,
-           "Whether this machine has every instruction that code for the target may use.")
+           "Whether this machine has every instruction that code for the target may use, or has such a GPU.")
       .def("thread_count", thread_count, "How many threads kernels use: at first, the cores that the process has.")
       .def("set_thread_count", set_thread_count, "count"_a, "Sets that number; 0 restores the default.");
 }

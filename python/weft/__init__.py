@@ -16,6 +16,8 @@ from weft._core import __version__ as __version__
 from weft._enums import AutoPad as AutoPad
 from weft._enums import ByteDots as ByteDots
 from weft._enums import DType as DType
+from weft._enums import GpuMemory as GpuMemory
+from weft._enums import GpuUnit as GpuUnit
 from weft._enums import Layout as Layout
 from weft._enums import PaddlePadding as PaddlePadding
 from weft._enums import PaddlePrecision as PaddlePrecision

@@ -42,6 +42,20 @@ class ByteDots(StrEnum):
     signed_by_signed = auto()
 
 
+class GpuMemory(StrEnum):
+    """Where `Stage.store_in` puts a stage."""
+
+    shared = auto()
+    registers = auto()
+
+
+class GpuUnit(StrEnum):
+    """What `Stage.bind` gives a loop's iterations to."""
+
+    blocks = auto()
+    threads = auto()
+
+
 class Layout(StrEnum):
     """The order of an activation's axes."""
 

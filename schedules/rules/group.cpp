@@ -239,7 +239,7 @@ Group group_at(const Scope& scope, const Group& group, Guess guess) {
   return other;
 }
 
-Group form_group(Scope& scope, int root) {
+Group form_group(Scope& scope, int root, bool merges) {
   if (scope[root].formula.combiner) scope.stage(root).cache_write();
   int anchor = find_anchor(scope, root);
   split_digits(scope, root);
@@ -253,7 +253,7 @@ Group form_group(Scope& scope, int root) {
   if (anchor >= 0) members.push_back(anchor);
   for (const int id : find_feeders(scope, members, anchor >= 0 && scope.is_contraction(anchor)))
     group.feeders.push_back(scope.view(id));
-  while (merge_dims(scope, group)) view_stages(scope, root, anchor, group);
+  while (merges && merge_dims(scope, group)) view_stages(scope, root, anchor, group);
   if (anchor >= 0) group.epilogue = epilogue_of(group);
   return group;
 }

@@ -34,9 +34,9 @@ struct Group {
   const View* feeder(int stage) const;
 };
 
-/// Makes `root` elementwise, gives it and its anchor a loop for each digit of their indices, and merges the dimensions
-/// that nothing tells apart.
-Group form_group(Scope& scope, int root);
+/// Makes `root` elementwise, and gives it and its anchor a loop for each digit of their indices. If it `merges`, the
+/// dimensions that nothing tells apart become one.
+Group form_group(Scope& scope, int root, bool merges = true);
 
 /// The same group under another guess.
 Group group_at(const Scope& scope, const Group& group, Guess guess);

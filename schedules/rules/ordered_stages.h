@@ -46,6 +46,14 @@ int64_t lanes_of(const Scope& scope, int id);
 /// Cuts a loop into up to `vectors` unrolled vectors. Returns the loop over these tiles, and then their own loops.
 std::vector<Axis> cut_into_vectors(const Scope& scope, int id, const Axis& loop, int64_t vectors);
 
+/// A loop of `count` iterations, each of which stands for a share of `loop`, and the loops within a share. A constant
+/// extent is cut into ranges. Over another, the shares take turns at runs, so that their number stays the same.
+std::pair<Axis, std::vector<Axis>> cut_into_shares(Stage stage, const Axis& loop, int64_t count, int64_t run);
+
+/// Gives each of `count` shares of a scatter's terms a copy of the result. Returns the stage of these, whose first axis
+/// numbers them.
+int with_private_copies(Scope& scope, int id, int64_t count, int64_t run_of_all);
+
 /// The estimated iterations of the loops together.
 double iterations_of(const Scope& scope, const std::vector<Axis>& loops);
 

@@ -28,41 +28,6 @@ std::optional<Axis> dense_axis(const Formula& formula) {
   return std::ranges::any_of(tests_of(formula.where), picks_terms) ? std::nullopt : std::optional(formula.axes.back());
 }
 
-/// A loop of `count` iterations, each of which stands for a share of `loop`, and the loops within a share. A constant
-/// extent is cut into ranges. Over another, the shares take turns, so that their number stays the same.
-std::pair<Axis, std::vector<Axis>> cut_into_shares(Stage stage, const Axis& loop, int64_t count, int64_t run) {
-  if (const auto extent = loop.extent().as_integer()) {
-    const auto [shares, inner] = stage.split(loop, std::max<int64_t>(ceil_div(*extent, count), 1));
-    return {shares, {inner}};
-  }
-  const auto [runs, inner] = stage.split(loop, run);
-  const auto [rounds, shares] = stage.split(runs, count);
-  return {shares, {rounds, inner}};
-}
-
-/// Gives each thread a copy of the result for its share of the terms. Returns the stage of these, whose first axis
-/// numbers them.
-int with_private_copies(Scope& scope, int id) {
-  Stage stage = scope.stage(id);
-  const int threads = scope.target().threads;
-  std::vector<Axis> terms = stage.reduce_axes();
-  const auto shares = [&](const Axis& axis) {
-    return std::min(iterations_of(scope, {axis}), tasks_of_a_thread * threads);
-  };
-  terms.erase(terms.begin(), std::ranges::max_element(terms, {}, shares));
-  const double inner = std::max(iterations_of(scope, {terms.begin() + 1, terms.end()}), 1.0);
-  const auto run = static_cast<int64_t>(std::max(run_of_terms / inner, 1.0));
-  Stage copies = stage.rfactor(cut_into_shares(stage, terms[0], threads, run).first);
-  copies.transform_layout([](std::vector<Expr> indices) {
-    std::rotate(indices.begin(), indices.end() - 1, indices.end());
-    return indices;
-  });
-  std::vector<Axis> plain = stage.axes();
-  plain.push_back(stage.reduce_axes()[0]);
-  stage.reorder(plain);
-  return copies.id();
-}
-
 /// `own` are the axes that go outermost and to threads, and `owners` says whether threads take ranges of a scattered
 /// one.
 double order_scatter(Scope& scope, int id, std::vector<Axis> own, bool owners) {
@@ -106,6 +71,36 @@ std::vector<Axis> batch_axes(const Formula& formula) {
 
 }  // namespace
 
+std::pair<Axis, std::vector<Axis>> cut_into_shares(Stage stage, const Axis& loop, int64_t count, int64_t run) {
+  if (const auto extent = loop.extent().as_integer()) {
+    const auto [shares, inner] = stage.split(loop, std::max<int64_t>(ceil_div(*extent, count), 1));
+    return {shares, {inner}};
+  }
+  const auto [runs, inner] = stage.split(loop, run);
+  const auto [rounds, shares] = stage.split(runs, count);
+  return {shares, {rounds, inner}};
+}
+
+int with_private_copies(Scope& scope, int id, int64_t count, int64_t run_of_all) {
+  Stage stage = scope.stage(id);
+  std::vector<Axis> terms = stage.reduce_axes();
+  const auto shares = [&](const Axis& axis) {
+    return std::min(iterations_of(scope, {axis}), tasks_of_a_thread * real(count));
+  };
+  terms.erase(terms.begin(), std::ranges::max_element(terms, {}, shares));
+  const double inner = std::max(iterations_of(scope, {terms.begin() + 1, terms.end()}), 1.0);
+  const auto run = static_cast<int64_t>(std::max(real(run_of_all) / inner, 1.0));
+  Stage copies = stage.rfactor(cut_into_shares(stage, terms[0], count, run).first);
+  copies.transform_layout([](std::vector<Expr> indices) {
+    std::rotate(indices.begin(), indices.end() - 1, indices.end());
+    return indices;
+  });
+  std::vector<Axis> plain = stage.axes();
+  plain.push_back(stage.reduce_axes()[0]);
+  stage.reorder(plain);
+  return copies.id();
+}
+
 double schedule_scatter(Scope& scope, int id) {
   const Formula formula = scope[id].formula;
   const int threads = scope.target().threads;
@@ -115,7 +110,7 @@ double schedule_scatter(Scope& scope, int id) {
     return order_scatter(scope, id, batch, false);
   const bool is_small = terms_of_a_copy * threads * scope.size_of(id) <= scope.work_of(id);
   if (!is_small || formula.axes.size() >= limits::rank) return order_scatter(scope, id, batch, true);
-  const int copies = with_private_copies(scope, id);
+  const int copies = with_private_copies(scope, id, threads, static_cast<int64_t>(run_of_terms));
   return order_scatter(scope, copies, batch_axes(scope[copies].formula), false);
 }
 

@@ -10,6 +10,7 @@ weft_apply_test_settings(weft_fuzz)
 find_package(CLI11 REQUIRED)
 target_link_libraries(weft_fuzz PRIVATE fuzz_cases CLI11::CLI11)
 add_test(NAME random_programs COMMAND weft_fuzz)
+add_test(NAME random_gpu_programs COMMAND weft_fuzz --emulator --count 200)
 add_test(NAME cliff_hunt COMMAND weft_fuzz --cliffs --allow 6)  # docs/testing.md lists the kinds that remain
 
 weft_add_test(fuzz_tests ${tests})

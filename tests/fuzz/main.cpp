@@ -30,6 +30,7 @@ struct Options {
   int64_t count = 300;
   bool automatic = false;
   bool cliffs = false;
+  Machine machine = Machine::cpu;
   int jobs = 2;
   int failures = 1;
   int allowed_cliffs = 0;
@@ -40,14 +41,17 @@ struct Options {
 /// In memory that the worker processes share with this one, so that it outlives their crashes.
 struct Tally {
   Counter next_seed, pairs, confirmed, guarded_scratch, bad_index, vector_body_and_tail, compute_at, checked, elements;
-  Counter strided, in_place, refused_updates;
+  Counter strided, in_place, refused_updates, too_large, shares_memory, shuffles;
   Counter slides, placed_with, hunted, heavy, with_sizes;
   std::array<Counter, primitives.size()> tried, accepted, took_part;
   std::array<Counter, algorithms.size()> used;
   std::array<Counter, most_jobs> running;  ///< each worker's seed
 
   void add(const Outcome& outcome) {
-    ++pairs;
+    ++(outcome.too_large ? too_large : pairs);
+    if (outcome.too_large) return;
+    shares_memory += outcome.shares_memory ? 1 : 0;
+    shuffles += outcome.shuffles ? 1 : 0;
     confirmed += outcome.confirmed ? 1 : 0;
     guarded_scratch += outcome.guarded_scratch ? 1 : 0;
     strided += outcome.strided ? 1 : 0;
@@ -116,16 +120,17 @@ Clock::time_point in(double seconds) {
 void report_failure(int64_t seed, int status, const Options& options) {
   const bool hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
   const char* cause = hung ? "it hangs" : WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it fails";
-  std::cout << fmt::format("// Seed {0}: {1}. To run it again: --seed {0} --count 1{2}\n", seed, cause,
+  std::cout << fmt::format("// Seed {0}: {1}. To run it again: --seed {0} --count 1{3}{2}\n", seed, cause,
                            options.cliffs      ? " --cliffs"
                            : options.automatic ? " --automatic"
-                                               : "");
+                                               : "",
+                           std::array{"", " --emulator", " --gpu"}[static_cast<size_t>(options.machine)]);
   if (options.shrink_seconds <= 0) return;
   const Clock::time_point deadline = in(options.shrink_seconds);
   const auto check = [&](const Recipe& recipe) {
     options.cliffs ? void(hunt_case(recipe, seed)) : void(run_case(recipe));
   };
-  const Recipe small = shrink(draw_recipe(seed, options.automatic), [&](const Recipe& recipe) {
+  const Recipe small = shrink(draw_recipe(seed, options.automatic, options.machine), [&](const Recipe& recipe) {
     return !hung && Clock::now() < deadline && status_of(start([&] { check(recipe); }, true)) == status;
   });
   status_of(start([&] { (options.cliffs ? print_hunted_case : print_case)(small); }, true));
@@ -140,6 +145,7 @@ void report_coverage(const Tally& tally, int failures) {
   int64_t accepted = 0;
   std::cout << "| primitive | steps tried | accepted | pairs it took part in |\n|---|--:|--:|--:|\n";
   for (size_t i = 0; i < primitives.size(); ++i) {
+    if (tally.tried[i] == 0) continue;
     std::cout << fmt::format("| `{}` | {} | {} | {} |\n", primitives[i], tally.tried[i].load(),
                              share(tally.accepted[i], tally.tried[i]), share(tally.took_part[i], tally.pairs));
     tried += tally.tried[i];
@@ -162,6 +168,10 @@ void report_coverage(const Tally& tally, int failures) {
   std::cout << fmt::format("{} of the pairs had strided buffers, and {} an update in place. {} updates were refused.\n",
                            share(tally.strided, tally.pairs), share(tally.in_place, tally.pairs),
                            tally.refused_updates.load());
+  if (tally.tried[std::ranges::find(primitives, "bind") - primitives.begin()] + tally.shares_memory == 0) return;
+  std::cout << fmt::format("{} of the pairs had shared memory, and {} shuffles. {} more were past a GPU's limits.\n",
+                           share(tally.shares_memory, tally.pairs), share(tally.shuffles, tally.pairs),
+                           tally.too_large.load());
 }
 
 /// Pairs that pass unchecked prove nothing.
@@ -196,7 +206,7 @@ int run(const Options& options) {
     workers[start([&] {
       while (Clock::now() < deadline && (tally.running[job] = tally.next_seed++) < end) {
         alarm(seconds_per_case);
-        const Recipe recipe = draw_recipe(tally.running[job], options.automatic);
+        const Recipe recipe = draw_recipe(tally.running[job], options.automatic, options.machine);
 
         if (options.cliffs) tally.add(hunt_case(recipe, tally.running[job]));
         if (!options.cliffs) tally.add(run_case(recipe));
@@ -235,8 +245,14 @@ int run(int argc, char** argv) {
   app.add_option("--count", options.count, "Pairs of a program and a schedule");
   app.add_option("--seconds", options.seconds, "Start no pair after this time");
   app.add_flag("--automatic", options.automatic, "Leave every schedule to the automatic rules");
-  app.add_flag("--cliffs", options.cliffs,
-               "Run nothing, and check the counts of automatic schedules for huge programs");
+  CLI::Option* cliffs = app.add_flag("--cliffs", options.cliffs,
+                                     "Run nothing, and check the counts of automatic schedules for huge programs");
+  app.add_flag_callback(
+         "--emulator", [&] { options.machine = Machine::emulator; }, "Draw schedules for GPUs, and emulate them")
+      ->excludes(cliffs);
+  app.add_flag_callback(
+         "--gpu", [&] { options.machine = Machine::gpu; }, "Run the same pairs on a GPU")
+      ->excludes(cliffs);
   app.add_option("--allow", options.allowed_cliffs, "Programs that may have a cliff without failing the run");
   app.add_option("--jobs", options.jobs, "Worker processes")->check(CLI::Range(1, most_jobs));
   app.add_option("--failures", options.failures, "Stop after this many");

@@ -6,6 +6,7 @@
 #include <weft/schedules/graph.h>
 #include <weft/schedules/rules/schedule_stages.h>
 
+#include <fuzz/random_bindings.h>
 #include <fuzz/random_schedule.h>
 #include <nlohmann/json.hpp>
 
@@ -32,6 +33,8 @@ class Mover {
       algorithm();
     } else if (move == Move::rules) {
       rules();
+    } else if (move >= Move::launch) {
+      bind_at_random(move, schedule_, choices_, std::bind_front(&Mover::attempt, this));
     } else if (move < Move::split) {
       restructure(move);
     } else if (move < Move::compute_at) {
@@ -56,7 +59,7 @@ class Mover {
     }
     for (const Step& step : schedule_.graph().steps()) {
       const auto* family = std::ranges::find_if(algorithms, [&](auto name) { return step.text.starts_with(name); });
-      if (family != algorithms.end()) coverage_.uses.at(family - algorithms.begin()) = true;
+      if (family != algorithms.end() && step.primitive != "bind") coverage_.uses.at(family - algorithms.begin()) = true;
     }
     return schedule_;
   }
@@ -430,7 +433,7 @@ Schedule random_schedule(const Recipe& recipe, const Program& program, const Tar
   Schedule replayed = Schedule::from_json(program.outputs, schedule.to_json());
   if (replayed.to_cpp() != schedule.to_cpp()) fail("saving and loading changes the schedule");
   for (size_t i = 0; i < algorithms.size(); ++i) coverage.uses[i] |= program.constructs.contains(algorithms[i]);
-  coverage.slides = slides(schedule, program, target);
+  coverage.slides = !target.is_gpu() && slides(schedule, program, target);
   return replayed;
 }
 

@@ -11,11 +11,11 @@
 
 namespace weft::fuzz {
 
-inline constexpr std::array<std::string_view, 22> primitives = {
+inline constexpr std::array<std::string_view, 24> primitives = {
     "split",       "tile",       "fuse",         "reorder",          "vectorize",    "unroll",
     "parallel",    "compute_at", "compute_root", "compute_inline",   "compute_with", "cache_read",
     "cache_write", "reindex",    "rfactor",      "transform_layout", "prefetch",     "use_alternative",
-    "store_at",    "store_root", "rewrite",      "auto_schedule"};
+    "store_at",    "store_root", "rewrite",      "auto_schedule",    "bind",         "store_in"};
 
 /// The families of algorithms, by the starts of their names, and then the constructs of `random_constructs`.
 inline constexpr std::array<std::string_view, 10> algorithms = {

@@ -1,6 +1,7 @@
 #include <fuzz/recipe.h>
 
 #include <algorithm>
+#include <array>
 #include <random>
 
 namespace weft::fuzz {
@@ -32,14 +33,14 @@ void zero_numbers(Recipe& recipe, const std::function<Numbers&(Recipe&)>& number
 
 }  // namespace
 
-Recipe draw_recipe(uint64_t seed, bool all_automatic) {
+Recipe draw_recipe(uint64_t seed, bool all_automatic, Machine machine) {
   std::mt19937_64 random(seed);
   const auto numbers = [&](size_t count) {
     Numbers result(count);
     for (uint32_t& number : result) number = static_cast<uint32_t>(random());
     return result;
   };
-  Recipe recipe{.setup = numbers(32), .stages = {}, .steps = {}};
+  Recipe recipe{.setup = numbers(32), .stages = {}, .steps = {}, .machine = machine};
   for (uint64_t count = 1 + random() % 3 + random() % 3; count > 0; --count) recipe.stages.push_back(numbers(128));
 
   const auto add_steps = [&](uint64_t count, std::initializer_list<Move> moves) {
@@ -49,6 +50,25 @@ Recipe draw_recipe(uint64_t seed, bool all_automatic) {
     }
   };
   using enum Move;
+  if (machine != Machine::cpu) {
+    recipe.family = std::array{Family::any, Family::constructs, Family::any, Family::window,
+                               Family::any, Family::constructs, Family::any, Family::pipeline}[seed % 8];
+    if (recipe.family == Family::window) recipe.stages.resize(1);
+    if (recipe.family == Family::pipeline) recipe.stages.resize(std::min<size_t>(recipe.stages.size(), 3));
+    if (all_automatic || random() % 3 == 0) {
+      add_steps(1, {automatic});
+      return recipe;
+    }
+    add_steps(random() % 4, {algorithm, rewrite, cache_read, cache_read, cache_write, reindex, transform_layout,
+                             compute_inline, rfactor});
+    add_steps(random() % 3, {split, tile, fuse, reorder});
+    add_steps(1, {launch});
+    // A launch makes many choices.
+    std::ranges::copy(numbers(256), std::back_inserter(recipe.steps.back()));
+    add_steps(random() % 4, {bind, bind, store_in, store_in, store_at, compute_at, compute_with, split_and_vectorize,
+                             unroll, parallel, reorder, split, fuse, rfactor, prefetch});
+    return recipe;
+  }
   if (seed % 8 == 7) {
     recipe.family = Family::window;
     recipe.stages.resize(1);

@@ -14,6 +14,9 @@ using Numbers = std::vector<uint32_t>;
 /// The kind of program.
 enum class Family : uint8_t { any, pipeline, window, constructs };
 
+/// What runs the kernel.
+enum class Machine : uint8_t { cpu, emulator, gpu };
+
 /// The numbers that settle every choice of one case. Any numbers make a valid case, and smaller and fewer ones make a
 /// simpler one, so shrinking needs to know nothing about programs or schedules.
 struct Recipe {
@@ -21,6 +24,7 @@ struct Recipe {
   std::vector<Numbers> stages;
   std::vector<Numbers> steps;  ///< each starts with its `Move`
   Family family = Family::any;
+  Machine machine = Machine::cpu;
 };
 
 /// Reads choices from numbers. Past their end it reads zeros, which choose the simplest option.
@@ -57,14 +61,15 @@ enum class Move : uint8_t {
   use_alternative, cache_read, cache_write, reindex, transform_layout, compute_inline, rewrite, rfactor,
   split, tile, fuse, reorder, vectorize, unroll, parallel, split_and_vectorize, register_tile,
   compute_at, nest_all, compute_root, compute_with, prefetch, store_at, slide_all,
+  launch, bind, store_in,
   algorithm, rules, automatic,
   // clang-format on
 };
 
 /// One recipe in eight leaves the schedule to the automatic rules, or with `all_automatic` every one. One in five of
 /// the others is a pipeline. Before all that, one seed in eight is a reduction over windows, and two are
-/// chains of scans, scatters and the like.
-Recipe draw_recipe(uint64_t seed, bool all_automatic);
+/// chains of scans, scatters and the like. For a GPU, one recipe in three is automatic.
+Recipe draw_recipe(uint64_t seed, bool all_automatic, Machine machine = Machine::cpu);
 
 /// A simpler recipe that still `fails`.
 Recipe shrink(Recipe recipe, const std::function<bool(const Recipe&)>& fails);

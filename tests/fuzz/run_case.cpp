@@ -1,4 +1,5 @@
 #include <weft/compiler/kernel.h>
+#include <weft/compiler/lower.h>
 #include <weft/ir/definition.h>
 #include <weft/ir/signature.h>
 #include <weft/runtime/fail.h>
@@ -38,6 +39,13 @@ const std::vector<Target>& targets() {
   return all;
 }
 
+Target draw_target(Machine machine, Choices& setup) {
+  if (machine == Machine::cpu) return setup.among(targets());
+  Target target = target_named(setup.among({"sm_80", "sm_90"}));
+  target.emulated = machine == Machine::emulator;
+  return target.emulated || host_can_run(target) ? target : target_named("sm_80");
+}
+
 /// Runs the iterations one by one and backward, as changing workers. Unlike real threads it shows, every time, that
 /// one iteration depends on another.
 void run_backward(const ThreadPool* pool, int64_t count, ThreadPool::Task task, void* closure) {
@@ -47,12 +55,12 @@ void run_backward(const ThreadPool* pool, int64_t count, ThreadPool::Task task, 
 struct Case {
   explicit Case(const Recipe& recipe)
       : setup(recipe.setup),
-        target(setup.among(targets())),
+        target(draw_target(recipe.machine, setup)),
         side(setup.chance(35) ? testing::Side::start : testing::Side::end),
         binds(setup.chance(50)),
         threaded(setup.chance(30)),
         program(random_program(recipe, setup, is_automatic(recipe) || setup.chance(3) ? Scale::large : Scale::small)),
-        guards_scratch(setup.chance(50)) {
+        guards_scratch(setup.chance(50) && !target.is_gpu()) {
     const Numbers numbers = numbers_for_views(recipe);
     Choices views(numbers);
     if (!guards_scratch && (recipe.family == Family::any || recipe.family == Family::constructs) && views.chance(25))
@@ -131,6 +139,12 @@ void run_and_compare(const Recipe& recipe, const Case& drawn, Outcome& outcome) 
   const Program& program = drawn.program;
   const Schedule schedule = random_schedule(recipe, program, drawn.target, outcome.coverage);
 
+  if (drawn.target.is_gpu()) {
+    const std::string loops = lower(schedule, {.target = drawn.target});
+    outcome.shares_memory = loops.find("for the block") != std::string::npos;
+    outcome.shuffles = loops.find(".other") != std::string::npos;
+  }
+
   std::vector<Buffer> given, results = drawn.results;
   for (const Buffer& input : drawn.inputs) given.push_back(input.copy());
   const ThreadPool pool = drawn.threaded ? default_pool() : ThreadPool{.parallel_for = run_backward, .workers = 3};
@@ -165,6 +179,11 @@ Outcome run_case(const Recipe& recipe) {
     if (!drawn.program.has_bad_index || std::string_view(error.what()).find("out of range") == std::string_view::npos)
       throw;
     outcome.bad_index = true;
+  } catch (const ScheduleError& error) {
+    const std::string_view message = error.what();
+    outcome.too_large =
+        message.find("there is room for") != message.npos || message.find("iterations to") != message.npos;
+    if (!outcome.too_large || Case::is_automatic(recipe)) throw;
   }
   return outcome;
 }
@@ -179,7 +198,7 @@ void print_case(const Recipe& recipe) {
                    "target.byte_dots = ByteDots{{{}}};\n",
                    target.cpu, target.vector_bytes, target.vector_registers, target.lane_masks,
                    static_cast<int>(target.byte_dots))
-            << "Schedule schedule(outputs);\n"
+            << (target.emulated ? "target.emulated = true;\n" : "") << "Schedule schedule(outputs);\n"
             << std::flush;
   for (const auto& [role, buffers] : {std::pair("input", &drawn.inputs), std::pair("output", &drawn.results)}) {
     for (size_t i = 0; i < buffers->size(); ++i) {

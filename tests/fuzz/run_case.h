@@ -17,6 +17,9 @@ struct Outcome {
   bool strided = false;   ///< some buffer was not dense
   bool in_place = false;  ///< an output was the buffer of an input
   int refused_updates = 0;
+  bool too_large = false;  ///< a schedule by hand was refused, as it passes a GPU's limits
+  bool shares_memory = false;
+  bool shuffles = false;
   bool bad_index = false;  ///< the case ended, rightly, in an error
 };
 

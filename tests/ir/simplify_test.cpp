@@ -185,6 +185,18 @@ TEST_F(Simplify, AssumptionsAreUsedSoundly) {
   }
 }
 
+TEST_F(Simplify, AQuotientIsBoundedByAFactAboutItsDividend) {
+  const Axis turn = reduce_axis("turn", 7), thread = reduce_axis("thread", 256);
+  const Expr place = turn * 256 + thread;
+  const Facts facts = Facts().assuming(simplify(place < 1570));
+  EXPECT_EQ(facts.bounds(simplify(place / 4)).high, 1569 / 4);
+  for (int trial = 0; trial < 500 && !HasFailure(); ++trial) {
+    const int64_t k = 2 + below(4);
+    const Expr dividend = index(0) * k + index(0) + below(5);
+    check(dividend / k < below(9) - 2, among({dividend<below(20), dividend> below(20)}), 30);
+  }
+}
+
 TEST_F(Simplify, FoldingAndIdentitiesAgreeWithTheInterpreterInEveryType) {
   const std::initializer_list<DType> types = {i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64};
   using Form = Expr (*)(const Expr&, const Expr&);

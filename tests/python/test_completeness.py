@@ -19,6 +19,7 @@ LEFT_OUT = {
         "name_of parse_dtype dtype_of byte_size is_float is_integer is_signed_integer is_unsigned_integer"
     ),
     "a pool written in Python would take the GIL for every task": "ThreadPool ThreadPool.* default_pool",
+    "a stream is its handle, as a number": "GpuStream GpuStream.*",
     "an error names the limit that was passed": "limits.*",
     "Python has None for a missing value": "Expr.defined Tensor.defined",
     "not public, as the header says": "*.operator-> Tensor.component Schedule.graph",

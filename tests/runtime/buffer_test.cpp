@@ -196,8 +196,8 @@ TEST_F(DLPack, RefusedTensorStaysWithItsOwner) {
   EXPECT_TRUE(fails_with(import, {"negative"}));
   tensor.dl_tensor.dtype = {kDLComplex, 64, 1};
   EXPECT_TRUE(fails_with(import, {"code 5", "64 bits"}));
-  tensor.dl_tensor.device.device_type = kDLCUDA;
-  EXPECT_TRUE(fails_with(import, {"device type 2"}));
+  tensor.dl_tensor.device.device_type = kDLVulkan;
+  EXPECT_TRUE(fails_with(import, {"device type 7"}));
   EXPECT_EQ(deletions, 0);
 }
 

@@ -4,20 +4,26 @@
 #include <weft/ir/interpreter.h>
 #include <weft/schedules/auto_schedule.h>
 
+#include <array>
 #include <cmath>
 #include <cstring>
 
 namespace weft::testing {
 
 std::ostream& operator<<(std::ostream& out, Engine engine) {
-  return out << (engine == Engine::interpreter   ? "interpreter"
-                 : engine == Engine::plain_loops ? "plain_loops"
-                                                 : "automatic");
+  return out << std::array{"interpreter", "plain_loops", "automatic", "emulator"}[static_cast<size_t>(engine)];
+}
+
+Target emulated_gpu() {
+  Target target = target_named("sm_90");
+  target.emulated = true;
+  return target;
 }
 
 std::vector<Buffer> run_on(Engine engine, const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
                            const std::vector<Buffer>& buffers) {
   if (engine == Engine::interpreter) return interpret(outputs, inputs, buffers);
+  if (engine == Engine::emulator) return auto_compile(outputs, inputs, {.target = emulated_gpu()}, false).run(buffers);
   const Schedule schedule =
       engine == Engine::automatic ? auto_schedule(outputs, {.inexact = false}) : Schedule(outputs);
   return compile(schedule, inputs).run(buffers);

@@ -2,6 +2,7 @@
 
 #include <weft/ir/tensor.h>
 #include <weft/runtime/buffer.h>
+#include <weft/runtime/target.h>
 
 #include <gtest/gtest.h>
 
@@ -15,9 +16,12 @@ enum class Engine : uint8_t {
   interpreter,
   plain_loops,  ///< the JIT with an empty schedule
   automatic,    ///< the JIT with `auto_schedule`, inexact alternatives off
+  emulator,     ///< the same for a GPU
 };
 
-inline constexpr Engine engines[] = {Engine::interpreter, Engine::plain_loops, Engine::automatic};
+inline constexpr Engine engines[] = {Engine::interpreter, Engine::plain_loops, Engine::automatic, Engine::emulator};
+
+Target emulated_gpu();
 
 std::ostream& operator<<(std::ostream& out, Engine engine);
 

@@ -1,0 +1,103 @@
+// A branch around each multiply-add of a tile would keep the tile from sharing its loads.
+
+#include <weft/compiler/gpu/passes.h>
+#include <weft/ir/traverse.h>
+
+#include <algorithm>
+#include <map>
+
+namespace weft::gpu {
+namespace {
+
+using Scope = Storage::Scope;
+
+/// Shared memory may grow by this many elements, or double, so that a tile can read past its last row.
+constexpr int64_t most_growth = 256;
+
+bool only_updates_accumulators(const Stmt& body) {
+  return !contains(body, [](const Stmt& stmt) {
+    const auto* store = as<Store>(stmt);
+    if (store != nullptr) return as<Load>(store->targets[0])->storage->scope != Scope::registers;
+    return as<Allocate>(stmt) != nullptr || as<Exchange>(stmt) != nullptr;
+  });
+}
+
+Stmt with_selects(const Expr& condition, const Stmt& body) {
+  if (as<Store>(body) == nullptr)
+    return map_children(body, [&](const Stmt& child) { return with_selects(condition, child); });
+  Store store = *as<Store>(body);
+  for (size_t i = 0; i < store.values.size(); ++i)
+    store.values[i] = make_op(Op::select, store.targets[i]->type, {condition, store.values[i], store.targets[i]});
+  return make_stmt(std::move(store));
+}
+
+class GuardFlattener {
+ public:
+  Stmt run(const Stmt& stmt) {
+    Stmt result = flatten(stmt, nullptr);
+    for (const auto& [storage, size] : sizes_) {
+      Storage grown = *storage;
+      grown.size = make_integer(i64, size);
+      result = replace_storage(result, storage.get(), std::make_shared<const Storage>(std::move(grown)));
+    }
+    return result;
+  }
+
+ private:
+  Stmt flatten(const Stmt& stmt, const For* loop) {
+    if (as<For>(stmt) != nullptr) loop = as<For>(stmt);
+    Stmt result = map_children(stmt, [&](const Stmt& child) { return flatten(child, loop); });
+    if (as<If>(result) == nullptr) return result;
+    If branch = *as<If>(result);
+    const bool is_loose = std::exchange(branch.loose, false);
+    if (branch.otherwise || branch.condition->reads || !only_updates_accumulators(branch.then))
+      return make_stmt(std::move(branch));
+    if (is_loose && make_reads_safe(branch.then)) return branch.then;
+    const auto needs_branch = [](const Stmt& part) {
+      if (as<If>(part) != nullptr) return as<If>(part)->condition->reads;
+      return as<For>(part) != nullptr && as<For>(part)->kind != LoopKind::unrolled;
+    };
+    const auto is_spatial = [](const Expr& variable) {
+      return as<Variable>(variable)->role == Variable::Role::spatial;
+    };
+    // A test of the terms alone is the same in all threads, and skips whole steps.
+    if (loop != nullptr && loop->kind == LoopKind::unrolled && depends_on(branch.condition, loop->variable) &&
+        std::ranges::any_of(collect<Variable>(branch.condition), is_spatial) && !contains(branch.then, needs_branch))
+      return with_selects(branch.condition, branch.then);
+    return make_stmt(std::move(branch));
+  }
+
+  /// Whether the statement reads only accumulators and the shared memory of other stages, which then gets room for it.
+  bool make_reads_safe(const Stmt& body) {
+    int updated = -1;
+    contains(body, [&](const Stmt& stmt) {
+      if (as<Store>(stmt) != nullptr) updated = as<Load>(as<Store>(stmt)->targets[0])->storage->stage;
+      return updated >= 0;
+    });
+    bool is_safe = true;
+    std::vector<std::pair<StoragePtr, int64_t>> wanted;
+    for_each_expr(body, [&](const Expr& expr) {
+      is_safe = is_safe && collect<Failure>(expr).empty();
+      for (const Expr& load : collect<Load>(expr)) {
+        const StoragePtr& storage = as<Load>(load)->storage;
+        if (storage->scope == Scope::registers) continue;
+        const auto [low, high] = load->args[0]->range;
+        const int64_t size = storage->size.as_integer().value_or(0);
+        is_safe = is_safe && storage->scope == Scope::shared && storage->stage != updated && size > 0 && low >= 0 &&
+                  high < size + std::max(size, most_growth);
+        if (is_safe && high >= size) wanted.emplace_back(storage, high + 1);
+      }
+    });
+    if (!is_safe) return false;
+    for (const auto& [storage, size] : wanted) sizes_[storage] = std::max(sizes_[storage], size);
+    return true;
+  }
+
+  std::map<StoragePtr, int64_t> sizes_;
+};
+
+}  // namespace
+
+Stmt flatten_guards(const Stmt& stmt) { return GuardFlattener().run(stmt); }
+
+}  // namespace weft::gpu
