@@ -56,7 +56,8 @@ if(WEFT_STATIC_LLVM)
   # A process may hold other copies of LLVM, as Halide and Numba bring them, so none of its symbols is exported.
   target_link_libraries(weft PRIVATE ${weft_llvm_archives})
   target_link_options(weft PRIVATE LINKER:--gc-sections,--as-needed,--exclude-libs=ALL
-    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/hide_llvm.map)
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/hide_llvm.map LINKER:--wrap=arc4random)
+  target_sources(weft PRIVATE cmake/older_glibc.cpp)
 endif()
 weft_add_layer(ops)
 weft_add_layer(tuner Threads::Threads ${CMAKE_DL_LIBS})

@@ -71,6 +71,11 @@ std::optional<Expr> as_expr(nb::handle object) {
   return std::nullopt;
 }
 
+bool holds_elements(nb::handle object) {
+  return nb::isinstance<Tensor>(object) || PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()) ||
+         nb::hasattr(object.type(), "__dlpack__");
+}
+
 nb::object extent_object(const Expr& extent) {
   const auto number = extent.as_integer();
   return number ? nb::cast(*number) : nb::cast(extent);
@@ -80,6 +85,7 @@ Expr Conversion<Expr>::from(nb::handle object) {
   if (const auto expr = as_expr(object)) return *expr;
   if (nb::isinstance<Tensor>(object)) refuse("an expression, such as a tensor's element x[i, j] or x[()]", object);
   if (PySlice_Check(object.ptr())) refuse("one index for each axis, as a formula reads single elements", object);
+  if (PyUnicode_Check(object.ptr())) refuse("a number or an expression, such as size_var('n') for an extent", object);
   refuse("an expression or a number", object);
 }
 
@@ -122,7 +128,8 @@ std::function<void(const std::string&)> Conversion<std::function<void(const std:
 
 nb::tuple items_of(nb::handle object) {
   PyObject* const given = object.ptr();
-  if (PyList_Check(given) || PyTuple_Check(given) || PyRange_Check(given) || PyIter_Check(given) != 0)
+  if (PyList_Check(given) || PyTuple_Check(given) || PyRange_Check(given) || PyDictValues_Check(given) ||
+      PyIter_Check(given) != 0)
     return nb::tuple(object);
   return object.is_none() ? nb::tuple() : nb::make_tuple(object);
 }

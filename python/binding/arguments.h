@@ -72,6 +72,9 @@ const T& value_of(const T& argument) {
 /// Nothing if `object` is neither an expression nor a number.
 std::optional<Expr> as_expr(nb::handle object);
 
+/// Whether it is a tensor, an array, a list or a tuple.
+bool holds_elements(nb::handle object);
+
 /// An extent as Python shows it: a number if it is one.
 nb::object extent_object(const Expr& extent);
 
@@ -128,7 +131,7 @@ struct Conversion<std::optional<T>> {
   }
 };
 
-/// The items of a list, a tuple or a generator. Anything else is one item, and `None` is none.
+/// The items of a list, a tuple, a dict's values or a generator. Anything else is one item, and `None` is none.
 nb::tuple items_of(nb::handle object);
 
 template <Convertible T>

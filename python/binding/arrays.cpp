@@ -18,7 +18,7 @@ struct ExchangeTable {
 };
 
 // The GIL guards these. A guarded static could deadlock, since an import lets other threads run.
-nb::handle numpy_array_type, numpy_scalar_type, torch_tensor_type;
+nb::handle numpy_array_type, numpy_scalar_type, torch_tensor_type, torch_increment_version;
 const ExchangeTable* torch_exchange = nullptr;
 
 bool is_instance(nb::handle object, nb::handle type) {
@@ -62,19 +62,28 @@ Buffer take_from(nb::handle capsule, const char* name, const char* used_name) {
   return view;
 }
 
-Buffer view_by_protocol(nb::handle array) {
+Buffer view_by_protocol(nb::handle array, const nb::dict& options = {}) {
   const nb::object method = nb::getattr(array, "__dlpack__", nb::none());
   if (method.is_none()) refuse("an array, such as NumPy's or PyTorch's", array);
   nb::object capsule;
   try {
-    capsule = method("max_version"_a = nb::make_tuple(1, 0));
+    capsule = method("max_version"_a = nb::make_tuple(1, 0), **options);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
-    capsule = method();  // from before DLPack 1.0
+    capsule = method(**options);  // from before DLPack 1.0
   }
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0)
     return take_from<DLManagedTensor>(capsule, "dltensor", "used_dltensor");
   return take_from<DLManagedTensorVersioned>(capsule, "dltensor_versioned", "used_dltensor_versioned");
+}
+
+/// For an array that may be on a GPU. In DLPack's terms, 1 is CUDA's default stream and -1 orders nothing.
+Buffer view_on_any_device(nb::handle array, Stream stream) {
+  const nb::dict options;
+  const nb::object device = nb::getattr(array, "__dlpack_device__", nb::none());
+  if (!device.is_none() && nb::int_(nb::object(device()[0])).equal(nb::int_(int{kDLCUDA})))
+    options["stream"] = stream == Stream::standard ? 1 : -1;
+  return view_by_protocol(array, options);
 }
 
 /// The same elements as another type of the same width.
@@ -103,7 +112,7 @@ Buffer view_of_torch(nb::handle tensor, Stream stream) {
   // Such a subclass, as the fake tensors of tracing are, would hand over an address with no memory behind it.
   if (!is_plain && !tensor.type().attr("__torch_dispatch__").is(torch_tensor_type.attr("__torch_dispatch__")))
     throw CallError("its class defines __torch_dispatch__. Make an operator with weft.torch.custom_op().");
-  if (torch_exchange == nullptr || !is_plain) return view_by_protocol(tensor);
+  if (torch_exchange == nullptr || !is_plain) return view_on_any_device(tensor, stream);
 
   DLManagedTensorVersioned* exported = nullptr;
   if (torch_exchange->from_object(tensor.ptr(), &exported) != 0) {
@@ -112,7 +121,7 @@ Buffer view_of_torch(nb::handle tensor, Stream stream) {
   }
   if (exported->dl_tensor.device.device_type == kDLCUDA && stream == Stream::standard) {
     if (exported->deleter != nullptr) exported->deleter(exported);
-    return view_by_protocol(tensor);  // the table orders no streams
+    return view_on_any_device(tensor, stream);  // the table orders no streams
   }
   try {
     return from_dlpack(exported);
@@ -170,7 +179,7 @@ nb::object array_like(nb::handle model, Buffer buffer) {
 Buffer view_of(nb::handle object, Stream stream) {
   if (is_numpy(object)) return view_of_numpy(object);
   if (is_numpy_scalar(object)) return view_of_numpy(nb::module_::import_("numpy").attr("asarray")(object));
-  return is_torch(object) ? view_of_torch(object, stream) : view_by_protocol(object);
+  return is_torch(object) ? view_of_torch(object, stream) : view_on_any_device(object, stream);
 }
 
 }  // namespace
@@ -202,6 +211,16 @@ std::vector<Buffer> views_of(const Given& arrays, std::span<const Tensor> tensor
     }
   }
   return views;
+}
+
+void mark_written(const Given& arrays) {
+  for (const nb::handle array : arrays) {
+    if (is_numpy(array) || !is_torch(array)) continue;
+    if (!torch_increment_version.is_valid())
+      torch_increment_version =
+          nb::getattr(nb::module_::import_("torch.autograd.graph"), "increment_version").release();
+    torch_increment_version(array);
+  }
 }
 
 std::vector<Buffer> lasting_views_of(const Given& arrays, std::span<const Tensor> tensors) {

@@ -24,8 +24,11 @@ enum class Stream : uint8_t { standard, callers };
 /// Views of `arrays`, which stand for `tensors`. Those name them in errors, and give Python's numbers their types.
 std::vector<Buffer> views_of(const Given& arrays, std::span<const Tensor> tensors, Stream stream = Stream::standard);
 
-/// The same for buffers that are used after Python has run again. Only NumPy's arrays keep their memory in place while
-/// they are shared: PyTorch's `resize_` frees it. So the others are copied.
+/// Tells PyTorch that its tensors among these are written, so that autograd refuses to use what it saved of them.
+void mark_written(const Given& arrays);
+
+/// As `views_of`, for buffers that are used after Python has run again. Only NumPy's arrays keep their memory in place
+/// while they are shared: PyTorch's `resize_` frees it. So the others are copied.
 std::vector<Buffer> lasting_views_of(const Given& arrays, std::span<const Tensor> tensors);
 
 /// The buffers as arrays of the library that the first array in `given` belongs to, or else as NumPy's.

@@ -23,13 +23,15 @@ Expr floor_divide(const Expr& a, const Expr& b) {
   throw DefinitionError("'//' takes integers, but " + to_string(quotient) + " divides floats. Use floor(a / b).");
 }
 
-/// An operand that is no expression gets its own turn, as Python's operators expect.
+/// An operand that is no expression gets its own turn, as Python's operators expect. One that can only be a mistake is
+/// refused, since `==` would then be plain `False`.
 void define_operator(nb::class_<Expr>& type, const std::string& name, Binary operation, bool is_reflected) {
   const std::string method = (is_reflected ? "__r" : "__") + name + "__";
   const auto apply = [=](const Expr& self, Like<Expr> other) {
     const std::optional<Expr> operand = as_expr(other.object);
-    if (!operand) throw nb::next_overload();
-    return is_reflected ? operation(*operand, self) : operation(self, *operand);
+    if (!operand && !holds_elements(other.object)) throw nb::next_overload();
+    return is_reflected ? operation(operand ? *operand : other.get(), self)
+                        : operation(self, operand ? *operand : other.get());
   };
   type.def(method.c_str(), apply, nb::is_operator());
 }
@@ -39,7 +41,8 @@ bool truth_of(const Expr& expr) {
   if (is_op(expr, Op::eq) && expr->args[0].same_as(expr->args[1]) && !is_float(expr->args[0].type())) return true;
   throw DefinitionError(
       "an expression has no value until its kernel runs, so 'if', 'and', 'or', 'not' and 'a < b < c' cannot use it. "
-      "Write weft.select(condition, a, b), join conditions with &, | and ~, and use weft.min and weft.max.");
+      "Write weft.select(condition, a, b), join conditions with &, | and ~, and use weft.min and weft.max. "
+      "To tell two axes apart, use a.same_as(b).");
 }
 
 /// For `weft.torch`, which works out extents with PyTorch's symbols: (the operation, its operands).

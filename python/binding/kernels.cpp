@@ -1,3 +1,4 @@
+#include <weft/compiler/cache_key.h>
 #include <weft/compiler/export.h>
 #include <weft/compiler/kernel.h>
 #include <weft/ir/definition.h>
@@ -34,7 +35,9 @@ Buffers output_views(const Given& arrays, const Kernel& kernel, Stream stream = 
   for (const nb::handle array : arrays) {
     if (!nb::hasattr(array.type(), "__dlpack__")) refuse("an array to write an output to", array);
   }
-  return views_of(arrays, kernel.outputs(), stream);
+  Buffers views = views_of(arrays, kernel.outputs(), stream);
+  mark_written(arrays);
+  return views;
 }
 
 Arrays run(const NamedKernel& self, Like<Given> inputs, Like<Given> outputs) {
@@ -65,6 +68,11 @@ std::vector<Timing> profile(const NamedKernel& self, Like<Given> inputs, Like<Gi
   return call(Gil::released, [&] { return self.kernel.profile(sources, results); });
 }
 
+/// For `weft.torch`, which names its operators by it.
+std::string digest_of(const NamedKernel& self, const std::string& steps) {
+  return cache_key(self.kernel.outputs(), self.kernel.inputs(), steps, Target::host());
+}
+
 template <class Result>
 auto fact(Result (Kernel::*method)() const) {
   return [method](const NamedKernel& self) -> std::decay_t<Result> { return (self.kernel.*method)(); };
@@ -89,6 +97,7 @@ void define_kernel(nb::module_& module) {
       .def("run_on", run_on, "stream"_a, "inputs"_a, "outputs"_a,
            "Queues a GPU's kernel on a stream, such as `torch.cuda.current_stream().cuda_stream`.\n\n"
            "The arrays must be ready in that stream's order, and live until it has done the work.")
+      .def("_digest", digest_of, "steps"_a)
       .def("profile", profile, "inputs"_a, "outputs"_a, "Runs once, and returns the time of each root stage.")
       .def(
           "scratch_bytes",

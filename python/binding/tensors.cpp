@@ -80,7 +80,11 @@ void define_class(nb::module_& module) {
       .def(
           "__eq__",
           [](const Tensor& tensor, nb::handle other) {
-            return nb::isinstance<Tensor>(other) && tensor == nb::cast<Tensor>(other);
+            if (nb::isinstance<Tensor>(other)) return tensor == nb::cast<Tensor>(other);
+            if (as_expr(other))
+              throw nb::type_error(
+                  "a whole tensor cannot be compared with a value. Compare an element, such as x[i, j] or x[()].");
+            return false;
           },
           nb::arg().none())
       .def("__hash__", [](const Tensor& tensor) { return std::hash<const Definition*>()(tensor.operator->()); })

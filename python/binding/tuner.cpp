@@ -182,7 +182,8 @@ void define_trials(nb::module_& module) {
   trial.attr("Status") = imported("_enums", "Status");
   Fields(Field{"best", &TuneResult::best}, Field{"seconds", &TuneResult::seconds},
          Field{"default_seconds", &TuneResult::default_seconds}, Field{"trials", &TuneResult::trials})
-      .record(module, "TuneResult", "What a search found. `best` is `auto_schedule`'s unless a candidate beat it.");
+      .record(module, "TuneResult", "What a search found. `best` is `auto_schedule`'s unless a candidate beat it.")
+      .def_ro("best", &TuneResult::best);  // not a copy, which would lose the steps that are made on it
 }
 
 nb::object one_of(const LentChoices& self, const std::string& name, const nb::iterable& given) {

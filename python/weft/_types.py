@@ -1,7 +1,7 @@
 """Names for the stubs: what the arguments of weft's functions may be."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, ValuesView
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -27,4 +27,4 @@ Array: TypeAlias = SupportsDLPack | Number
 ExprLike: TypeAlias = Expr | Number
 DTypeLike: TypeAlias = str | type | np.dtype[Any] | ForeignDType
 Path: TypeAlias = str | os.PathLike[str]
-Several: TypeAlias = T | Sequence[T] | Iterator[T]
+Several: TypeAlias = T | Sequence[T] | ValuesView[T] | Iterator[T]

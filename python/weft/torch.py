@@ -141,6 +141,33 @@ class _Derivatives:
         return [next(results) if is_needed else None for is_needed in needed]
 
 
+def _register(name: str, kernel: _core.Kernel, derivatives: _Derivatives) -> Callable[..., Any]:
+    formula = _Formula(kernel.outputs, kernel.inputs)
+
+    def returned(results: list[torch.Tensor]) -> torch.Tensor | tuple[torch.Tensor, ...]:
+        return results[0] if len(results) == 1 else tuple(results)
+
+    takes = ", ".join(f"Tensor input{place}" for place in range(len(formula.inputs)))
+    gives = ", ".join("Tensor" for _ in formula.outputs)
+    op = torch.library.custom_op(
+        name,
+        lambda *arguments: returned(_run(kernel, arguments)),
+        mutates_args=(),
+        device_types="cpu",
+        schema=f"({takes}) -> ({gives})",
+    )
+    op.register_fake(lambda *arguments: returned(formula.empty_outputs(arguments)))
+    op.register_autograd(
+        lambda ctx, *gradients: tuple(derivatives.of("", ctx.saved_tensors, gradients, ctx.needs_input_grad)),
+        setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
+    )
+    op.__deepcopy__ = lambda _: op  # a copy of a module shares its operators
+    return cast(Callable[..., Any], op)
+
+
+_registered: dict[str, tuple[Callable[..., Any], _Derivatives]] = {}
+
+
 def custom_op(
     name: str,
     outputs: _core.Tensor | Sequence[_core.Tensor] | _core.Schedule,
@@ -168,22 +195,13 @@ def custom_op(
     if not formula.inputs:
         raise DefinitionError(f"the operator '{name}' needs at least one input")
 
-    def returned(results: list[torch.Tensor]) -> torch.Tensor | tuple[torch.Tensor, ...]:
-        return results[0] if len(results) == 1 else tuple(results)
-
-    takes = ", ".join(f"Tensor input{place}" for place in range(len(formula.inputs)))
-    gives = ", ".join("Tensor" for _ in formula.outputs)
-    op = torch.library.custom_op(
-        name,
-        lambda *arguments: returned(_run(kernel, arguments)),
-        mutates_args=(),
-        device_types="cpu",
-        schema=f"({takes}) -> ({gives})",
-    )
-    op.register_fake(lambda *arguments: returned(formula.empty_outputs(arguments)))
-    derivatives = _Derivatives(f"{name}_weft_gradient", formula, compile_formula)
-    op.register_autograd(
-        lambda ctx, *gradients: tuple(derivatives.of("", ctx.saved_tensors, gradients, ctx.needs_input_grad)),
-        setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
-    )
-    return cast(Callable[..., Any], op)
+    # PyTorch destroys an operator whose name is registered again, as when a notebook's cell is run twice. So models,
+    # pending backward passes and cached graphs refer to names that stand for one formula, and are registered once.
+    steps = outputs.to_json() if isinstance(outputs, _core.Schedule) else ""
+    own_name = f"{name}_{kernel._digest(f'{inexact} {steps}')[:12]}"
+    if own_name not in _registered:
+        derivatives = _Derivatives(f"{own_name}_gradient", formula, compile_formula)
+        _registered[own_name] = _register(own_name, kernel, derivatives), derivatives
+    op, derivatives = _registered[own_name]
+    _register(name, kernel, derivatives)
+    return op

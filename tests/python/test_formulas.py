@@ -191,3 +191,17 @@ def test_errors_are_one_family_and_cross_processes(kind: type[Exception]) -> Non
 def test_a_message_need_not_be_utf8() -> None:
     with pytest.raises(weft.Error, match=r"cannot read 'no\\xffne'"):
         weft.read_workloads(b"no\xffne")
+
+
+def test_a_forgotten_index_is_no_constant_condition() -> None:
+    x, pad = weft.placeholder("x", "int32", 4), weft.placeholder("pad", "int32", ())
+    for compare in (lambda: x[0] == pad, lambda: pad != x[0], lambda: x == 5, lambda: x[0] * pad):
+        with pytest.raises(TypeError, match=r"x\[\(\)\]"):
+            compare()
+    with pytest.raises(TypeError, match="ndarray"):
+        weft.select(x[0] == np.array(5), 0, 1)
+    assert x not in (pad, None, "x")
+
+
+def test_a_dicts_values_are_a_list() -> None:
+    assert weft.placeholder("x", "float32", {"rows": 2, "columns": 3}.values()).shape == (2, 3)

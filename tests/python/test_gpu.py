@@ -34,3 +34,21 @@ def test_an_automatic_schedule_takes_strided_arrays(gpu: weft.Target, product: t
     assert gpu.is_gpu
     kernel = weft.auto_compile([y], [x, w], target=gpu)
     assert_array_equal(kernel.run([np.asfortranarray(a), b])[0], a @ b)
+
+
+def test_an_array_on_a_gpu_is_told_the_stream(gpu: weft.Target) -> None:
+    streams = []
+
+    class OnGpu:
+        def __dlpack_device__(self) -> tuple[int, int]:
+            return 2, 0
+
+        def __dlpack__(self, stream: int | None = None) -> object:
+            streams.append(stream)
+            return np.ones(2, np.float32).__dlpack__()
+
+    x = weft.placeholder("x", "float32", (2,))
+    kernel = weft.auto_compile([weft.compute("y", x.shape, lambda i: x[i])], [x], target=gpu)
+    kernel.run([OnGpu()], [np.empty(2, np.float32)])
+    kernel.run_on(0, [OnGpu()], [np.empty(2, np.float32)])
+    assert streams == [1, -1]  # CUDA's default stream, and none

@@ -1,5 +1,6 @@
 """PyTorch's tensors and operators. scripts/check-package runs these; without PyTorch they are skipped."""
 
+import copy
 import gc
 from collections.abc import Callable
 
@@ -130,3 +131,28 @@ def test_bad_operators(layer: Callable, product: tuple) -> None:
     for device in ("cpu", "meta"):
         with pytest.raises(weft.CallError, match="float32"):
             layer(torch.ones(3, 2, 8, device=device), torch.ones(4, 2, 3, device=device))
+
+
+def test_an_operator_outlives_another_of_its_name() -> None:
+    x = weft.placeholder("x", "float64", 2)
+
+    def times(factor: int) -> Callable:
+        return weft.torch.custom_op("tests::again", weft.compute("y", 2, lambda i: factor * x[i]), [x])
+
+    given = torch.ones(2, dtype=torch.float64, requires_grad=True)
+    old = times(2)
+    pending = old(given).sum()
+    new = times(3)
+    assert torch.autograd.grad(pending, given)[0].tolist() == old(given).tolist() == [2, 2]
+    assert torch.ops.tests.again(given).tolist() == new(given).tolist() == [3, 3]
+    assert copy.deepcopy(old) is old is times(2)
+
+
+def test_autograd_notices_an_output_that_was_overwritten(double: weft.Kernel) -> None:
+    saved = torch.ones(2, 2)
+    loss = (torch.ones(2, 2, requires_grad=True) * saved).sum()
+    double.run([torch.ones(2, 2)], [saved])
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        assert double.run([torch.ones(1, 1)], [torch.ones(1, 1)])[0].item() == 2

@@ -40,6 +40,7 @@ def test_a_space_written_in_python(product: tuple, tmp_path: Path) -> None:
     assert (heard[0].predicted_seconds, heard[1].status) == (0.25, weft.Trial.Status.refused)
     assert "rfactor" in heard[1].message
     assert weft.best_schedule(y, log).to_json() == result.best.to_json()
+    assert result.best is result.best
     for schedule in (result.best, weft.Schedule.from_json(y, heard[2].schedule)):
         assert_array_equal(weft.compile(schedule, [x, w]).run([a, b])[0], a @ b)
 
