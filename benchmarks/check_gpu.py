@@ -1,6 +1,7 @@
 """Runs the operator cases and random programs on a GPU, and times the layers beside PyTorch's cuDNN and cuBLAS.
 
-It runs from the folder that `scripts/check-gpu bundle` builds, and installs nothing.
+It runs from the folder that `scripts/check-gpu bundle` builds, and installs nothing. Each part is a process of its own,
+since a kernel that faults spoils its context.
 """
 
 import argparse
@@ -27,6 +28,8 @@ BUNDLE = Path(__file__).resolve().parent
 # More than a GPU's second cache level holds. Clearing it also takes longer than Python needs to queue the next call.
 FLUSH_BYTES = 512 << 20
 RANDOM_SECONDS = 90
+# What each part may take on a device, which is under eight minutes in all.
+PART_SECONDS = {"operators": 120, "views": 20, "random": 120, "layers": 200}
 # The largest difference from PyTorch's result, over that result's largest element.
 TOLERANCE = 1e-4
 
@@ -99,6 +102,39 @@ def check_operators(machine: Machine) -> int:
     return failures
 
 
+def check_views(machine: Machine) -> int:
+    """Tensors that need a copy on the device, and one that another stream is still writing."""
+    x = machine.weft.placeholder("x", "float32", (300, 300))
+    y = machine.weft.compute("y", x.shape, lambda i, j: 2 * x[j, i])
+    kernel = machine.weft.auto_compile([y], [x], target=machine.target)
+
+    def matrix(offset: int = 0) -> Tensor:
+        return torch.randn(offset + 300 * 300, device=machine.device)[offset:].view(300, 300)
+
+    def check(case: Case) -> None:
+        wanted = 2 * case["input"].T
+        kernel.run([case["input"]], [case["output"]])
+        torch.testing.assert_close(case["output"], wanted)
+
+    def check_late_input(_: Case) -> None:
+        with torch.cuda.stream(torch.cuda.Stream()):
+            late, busy = matrix(), torch.ones(8192, 8192, device=machine.device)
+            late.copy_((busy @ busy)[:300, :300])
+            torch.testing.assert_close(kernel.run([late])[0], torch.full_like(late, 2 * 8192))
+
+    both = matrix()
+    cases = [
+        {"name": "strided", "input": matrix().T, "output": matrix().T},
+        {"name": "misaligned", "input": matrix(1), "output": matrix(3)},
+        {"name": "broadcast", "input": matrix()[:1].expand(300, 300), "output": matrix()},
+        {"name": "in place", "input": both, "output": both},
+    ]
+    late = [] if machine.target.emulated else [{"name": "another stream"}]
+    failures = count_failures(cases, check) + count_failures(late, check_late_input)
+    print(f"Views and streams: {len(cases + late) - failures} of {len(cases + late)} are right.\n")
+    return failures
+
+
 def check_random_programs(machine: Machine, site: Path, count: int) -> int:
     command = [str(BUNDLE / "weft_fuzz"), "--emulator" if machine.target.emulated else "--gpu", "--count", str(count)]
     command += ["--seconds", str(RANDOM_SECONDS), "--failures", "10", "--shrink-seconds", "0"]
@@ -162,44 +198,54 @@ def check_layers(machine: Machine, batch: int, repeats: int) -> int:
     return failures
 
 
-def open_machine(site: Path, is_emulated: bool) -> Machine:
-    with zipfile.ZipFile(next(BUNDLE.glob("*.whl"))) as wheel:
-        wheel.extractall(site)
-    sys.path.insert(0, str(site))
-    weft = importlib.import_module("weft")
-    target = weft.target_named("sm_90" if is_emulated or torch.cuda.get_device_capability() >= (9, 0) else "sm_80")
-    name = "The emulator, whose times say nothing of a GPU's" if is_emulated else torch.cuda.get_device_name()
-    print(f"{name}; {target.cpu}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}\n")
-    return Machine(weft, target.replace(emulated=is_emulated), "cpu" if is_emulated else "cuda")
-
-
-def main() -> int:
-    parts = ["operators", "random", "layers"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts, help="run one part")
-    parser.add_argument("--emulator", action="store_true", help="use the emulator and PyTorch's CPU code, at batch 1")
-    parser.add_argument("--pairs", type=int, default=1000, help=f"random programs, for at most {RANDOM_SECONDS} s")
-    parser.add_argument("--repeats", type=int, default=20, help="timed calls of each layer")
-    arguments = parser.parse_args()
-    if not arguments.emulator and not torch.cuda.is_available():
-        parser.error("PyTorch finds no GPU. To try the rest without one, add --emulator.")
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+def run_part(part: str, arguments: argparse.Namespace) -> int:
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_tf32 = False
+    sys.path.insert(0, str(arguments.site))
+    weft = importlib.import_module("weft")
+    is_emulated = arguments.emulator
+    target = weft.target_named("sm_90" if is_emulated or torch.cuda.get_device_capability() >= (9, 0) else "sm_80")
+    machine = Machine(weft, target.replace(emulated=is_emulated), "cpu" if is_emulated else "cuda")
+    if part == "layers":
+        return check_layers(machine, 1 if is_emulated else 32, arguments.repeats)
+    if part == "random":
+        return check_random_programs(machine, arguments.site, arguments.pairs)
+    return check_views(machine) if part == "views" else check_operators(machine)
+
+
+def passes_apart(part: str, site: str, is_emulated: bool) -> bool:
+    command = [sys.executable, "-u", *sys.argv, "--only", part, "--site", site]
+    try:
+        return subprocess.run(command, timeout=None if is_emulated else PART_SECONDS[part], check=False).returncode == 0
+    except subprocess.TimeoutExpired:
+        print(f"The part '{part}' was stopped after {PART_SECONDS[part]} seconds.", flush=True)
+        return False
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=list(PART_SECONDS), help="run one part")
+    parser.add_argument("--emulator", action="store_true", help="use the emulator and PyTorch's CPU code, at batch 1")
+    parser.add_argument("--pairs", type=int, default=1000, help=f"random programs, for at most {RANDOM_SECONDS} s")
+    parser.add_argument("--repeats", type=int, default=20, help="timed calls of each layer")
+    parser.add_argument("--site", type=Path, help=argparse.SUPPRESS)  # the unpacked wheel, for a part's process
+    arguments = parser.parse_args()
+    if arguments.site:
+        return int(run_part(arguments.only, arguments) > 0)
+    if not arguments.emulator and not torch.cuda.is_available():
+        parser.error("PyTorch finds no GPU. To try the rest without one, add --emulator.")
+    name = "The emulator, whose times say nothing of a GPU's" if arguments.emulator else torch.cuda.get_device_name()
+    print(f"{name}; PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}\n", flush=True)
 
     began = time.monotonic()
-    with tempfile.TemporaryDirectory() as site:
-        machine = open_machine(Path(site), arguments.emulator)
-        checks: list[Callable[[], int]] = [
-            lambda: check_operators(machine),
-            lambda: check_random_programs(machine, Path(site), arguments.pairs),
-            lambda: check_layers(machine, 1 if arguments.emulator else 32, arguments.repeats),
-        ]
-        failures = sum(check() for part, check in zip(parts, checks, strict=True) if arguments.only in (None, part))
-    print(f"\n{failures} failures, in {time.monotonic() - began:.0f} seconds.")
-    return int(failures > 0)
+    with tempfile.TemporaryDirectory() as site, zipfile.ZipFile(next(BUNDLE.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+        parts = [arguments.only] if arguments.only else list(PART_SECONDS)
+        failed = [part for part in parts if not passes_apart(part, site, arguments.emulator)]
+    print(f"\nParts that failed: {', '.join(failed) or 'none'}. It took {time.monotonic() - began:.0f} seconds.")
+    return int(bool(failed))
 
 
 if __name__ == "__main__":

@@ -121,10 +121,11 @@ void check_stored(const Graph& graph, int id) {
     if (!runs_at_once(graph, between)) continue;
     const Site shared = running_loop(graph, between);
     refuse(
-        "'{0}' would be stored outside the parallel loop '{1}' of '{2}' and computed inside it, so threads would "
+        "'{0}' would be stored outside the {4} loop '{1}' of '{2}' and computed inside it, so threads would "
         "overwrite each other's rows. Split that loop into parallel strips, and store '{0}' at the strip. With these "
         "loops, the legal places are: {3}.",
-        stage.name, shared.loop.name(), graph[shared.stage].name, legal_storage_sites(graph, id));
+        stage.name, shared.loop.name(), graph[shared.stage].name, legal_storage_sites(graph, id),
+        graph.is_for_gpus() ? "bound" : "parallel");
   }
 }
 

@@ -1,12 +1,11 @@
 #include <weft/compiler/gpu/emulator.h>
+#include <weft/compiler/gpu/fibers.h>
 #include <weft/compiler/gpu/race_watch.h>
 #include <weft/compiler/llvm/emulated_code.h>
 #include <weft/compiler/llvm/jit.h>
 #include <weft/runtime/fail.h>
 #include <weft/runtime/float_mode.h>
 #include <weft/runtime/memory.h>
-
-#include <ucontext.h>
 
 #include <algorithm>
 #include <array>
@@ -18,7 +17,6 @@
 namespace weft::gpu {
 namespace {
 
-constexpr int64_t stack_bytes = 256 << 10;
 constexpr uint8_t poison = 0xff;
 /// A survey runs this many blocks, and each of their threads for at most this many accesses.
 constexpr int64_t surveyed_blocks = 5, surveyed_accesses = 1 << 12;
@@ -37,18 +35,17 @@ struct Region {
   std::optional<RaceWatch> watch = {};
 };
 
-struct Fiber {
+struct Thread {
   enum class State : uint8_t { ready, at_barrier, at_shuffle, done };
 
-  ucontext_t context;
-  State state;
-  int32_t site;  ///< of its barrier
-  uint32_t mask;
-  int32_t value, distance;  ///< of its shuffle
-  int64_t accesses;
+  State state = State::ready;
+  int32_t site = 0;  ///< of its barrier
+  uint32_t mask = 0;
+  int32_t value = 0, distance = 0;  ///< of its shuffle
+  int64_t accesses = 0;
 };
 
-using State = Fiber::State;
+using State = Thread::State;
 
 /// One launch. A thread runs until it must wait for others, so an access that lacks a barrier comes as early as it can.
 class Run {
@@ -58,9 +55,12 @@ class Run {
       : function_(function),
         launch_(&launch),
         counts_(counts),
-        fibers_(launch.threads),
+        threads_(launch.threads),
         order_(launch.threads),
-        stacks_(allocate(stack_bytes * launch.threads)) {
+        fibers_(launch.threads, [this] {
+          function_(pointers_.data(), launch_->sizes.data(), nullptr);
+          yield(State::done);
+        }) {
     for (const auto& [address, bytes, element_bytes, name] : launch.arguments) {
       const bool is_read_only = kernel.is_read_only.at(regions_.size());
       add({name, Region::Space::global, static_cast<char*>(address), bytes, element_bytes, is_read_only});
@@ -70,7 +70,6 @@ class Run {
       char* memory = static_cast<char*>(locals_.emplace_back(allocate(bytes * (is_shared ? 1 : launch.threads))).get());
       add({name, is_shared ? Region::Space::shared : Region::Space::thread, memory, bytes, element_bytes});
     }
-    for (Fiber& fiber : fibers_) getcontext(&fiber.context);
     std::iota(order_.rbegin(), order_.rend(), 0);
   }
 
@@ -95,15 +94,15 @@ class Run {
             .block = [] { return current->block_; },
             .barrier =
                 [](int32_t site) {
-                  current->fiber().site = site;
+                  current->running().site = site;
                   current->yield(State::at_barrier);
                 },
             .shuffle =
                 [](int32_t mask, int32_t value, int32_t distance, int32_t /*clamp*/) {
-                  Fiber& fiber = current->fiber();
-                  std::tie(fiber.mask, fiber.value, fiber.distance) = std::tuple(mask, value, distance);
+                  Thread& own = current->running();
+                  std::tie(own.mask, own.value, own.distance) = std::tuple(mask, value, distance);
                   current->yield(State::at_shuffle);
-                  return fiber.value;
+                  return own.value;
                 }};
   }
 
@@ -111,7 +110,7 @@ class Run {
   /// The run whose fiber this thread is in. Emulated code has no way to pass it to the hooks.
   static thread_local Run* current;
 
-  Fiber& fiber() { return fibers_[thread_]; }
+  Thread& running() { return threads_[thread_]; }
 
   void add(Region region) {
     // It keeps its alignment.
@@ -122,31 +121,24 @@ class Run {
   }
 
   void start(int thread) {
-    Fiber& fiber = fibers_[thread];
-    fiber.state = State::ready;
-    fiber.accesses = 0;
-    fiber.context.uc_stack = {static_cast<char*>(stacks_.get()) + thread * stack_bytes, 0, stack_bytes};
-    void (*body)() = [] {
-      current->function_(current->pointers_.data(), current->launch_->sizes.data(), nullptr);
-      current->yield(State::done);
-    };
-    makecontext(&fiber.context, body, 0);  // NOLINT(cppcoreguidelines-pro-type-vararg)
+    threads_[thread] = {};
+    fibers_.restart(thread);
   }
 
   void yield(State state) {
-    fiber().state = state;
-    swapcontext(&fiber().context, &scheduler_);
+    running().state = state;
+    fibers_.yield();
   }
 
   /// Returns whether any was ready.
   bool run_ready_threads() {
     bool has_run = false;
     for (const int thread : order_) {
-      if (fibers_[thread].state != State::ready) continue;
+      if (threads_[thread].state != State::ready) continue;
       has_run = true;
       current = this;
       thread_ = thread;
-      swapcontext(&scheduler_, &fiber().context);
+      fibers_.resume(thread);
       if (!fault_.empty()) fail("the emulator found {}", fault_);
     }
     return has_run;
@@ -155,37 +147,37 @@ class Run {
   void exchange_values() {
     std::vector<std::pair<int, int32_t>> received;
     for (int thread = 0; thread < launch_->threads; ++thread) {
-      const Fiber& own = fibers_[thread];
+      const Thread& own = threads_[thread];
       const auto takes_part = [&](int lane) {
         const int other = thread / warp_threads * warp_threads + lane;
-        return (own.mask >> lane & 1) != 0 && other < launch_->threads && fibers_[other].state == State::at_shuffle &&
-               fibers_[other].mask == own.mask;
+        return (own.mask >> lane & 1) != 0 && other < launch_->threads && threads_[other].state == State::at_shuffle &&
+               threads_[other].mask == own.mask;
       };
       bool is_complete = own.state == State::at_shuffle && takes_part((thread ^ own.distance) % warp_threads);
       for (uint32_t rest = own.mask; is_complete && rest != 0; rest &= rest - 1)
         is_complete = takes_part(std::countr_zero(rest));
-      if (is_complete) received.emplace_back(thread, fibers_[thread ^ own.distance].value);
+      if (is_complete) received.emplace_back(thread, threads_[thread ^ own.distance].value);
     }
     for (const auto& [thread, value] : received)
-      std::tie(fibers_[thread].value, fibers_[thread].state) = std::pair(value, State::ready);
+      std::tie(threads_[thread].value, threads_[thread].state) = std::pair(value, State::ready);
   }
 
   /// Once no thread can go on. Returns false if all have ended.
   bool pass_barrier() {
-    const auto waiting = std::ranges::find_if(fibers_, [](const Fiber& fiber) { return fiber.state != State::done; });
-    if (waiting == fibers_.end()) return false;
+    const auto waiting = std::ranges::find_if(threads_, [](const Thread& own) { return own.state != State::done; });
+    if (waiting == threads_.end()) return false;
     const auto absent = std::ranges::find_if(
-        fibers_, [&](const Fiber& fiber) { return fiber.state != State::at_barrier || fiber.site != waiting->site; });
-    if (absent != fibers_.end() && is_cut_short_) return false;
+        threads_, [&](const Thread& own) { return own.state != State::at_barrier || own.site != waiting->site; });
+    if (absent != threads_.end() && is_cut_short_) return false;
     if (waiting->state == State::at_shuffle) {
       fail("the emulator found a shuffle that thread {} of block {} reaches, but not all the threads of its mask",
-           waiting - fibers_.begin(), block_);
+           waiting - threads_.begin(), block_);
     }
-    if (absent != fibers_.end()) {
+    if (absent != threads_.end()) {
       fail("the emulator found a barrier that thread {} of block {} reaches, but thread {} does not",
-           waiting - fibers_.begin(), block_, absent - fibers_.begin());
+           waiting - threads_.begin(), block_, absent - threads_.begin());
     }
-    for (Fiber& fiber : fibers_) fiber.state = State::ready;
+    for (Thread& own : threads_) own.state = State::ready;
     ++phase_;
     return true;
   }
@@ -223,7 +215,7 @@ class Run {
     const bool is_shared = region.space == Region::Space::shared;
     if (counts_ != nullptr) {
       log_.add({site, static_cast<int16_t>(thread_), static_cast<int8_t>(bytes), is_shared, is_write, address});
-      const bool has_had_enough = ++fiber().accesses > surveyed_accesses;
+      const bool has_had_enough = ++running().accesses > surveyed_accesses;
       is_cut_short_ = is_cut_short_ || has_had_enough;
       zeros_ = {};
       return has_had_enough ? nullptr : zeros_.data();
@@ -243,10 +235,9 @@ class Run {
   std::vector<void*> pointers_;
   std::vector<std::shared_ptr<void>> locals_;
 
-  std::vector<Fiber> fibers_;
+  std::vector<Thread> threads_;
   std::vector<int> order_;
-  std::shared_ptr<void> stacks_;
-  ucontext_t scheduler_{};
+  Fibers fibers_;
   std::minstd_rand random_;
 
   int32_t block_ = 0, thread_ = 0;
@@ -287,9 +278,13 @@ class EmulatedDevice : public Device {
 
 }  // namespace
 
+void require_device(const Target& target) {
+  if (!target.emulated) require_cuda_device(target.device, target.cpu == "sm_90" ? 90 : 80);
+}
+
 std::shared_ptr<const Device> device_for(const Target& target) {
-  if (target.emulated) return std::make_shared<EmulatedDevice>();
-  return cuda_device(target.device, target.cpu == "sm_90" ? 90 : 80);
+  require_device(target);
+  return target.emulated ? std::make_shared<EmulatedDevice>() : cuda_device(target.device);
 }
 
 struct Emulator::Code {

@@ -6,7 +6,10 @@
 
 namespace weft::gpu {
 
-/// The emulator, or the target's GPU. It is an `Error` if the machine has no such one.
+/// An `Error` unless the target is emulated, or the machine has such a GPU.
+void require_device(const Target& target);
+
+/// The emulator, or the target's GPU.
 std::shared_ptr<const Device> device_for(const Target& target);
 
 /// Runs the kernels of one module on the calling thread, with a fiber for each thread of a block.

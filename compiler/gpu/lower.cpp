@@ -3,6 +3,8 @@
 #include <weft/compiler/lower.h>
 #include <weft/compiler/passes.h>
 #include <weft/ir/simplify.h>
+#include <weft/runtime/fail.h>
+#include <weft/runtime/gpu/device.h>
 
 #include <algorithm>
 #include <array>
@@ -44,7 +46,25 @@ void list_failures(Program& program) {
   }
 }
 
+void check_limits(const Program& program, const Function& function) {
+  if (const size_t count = function.parameters.size() + program.sizes.size(); count >= most_parameters) {
+    fail<ScheduleError>("stage '{}' uses {} tensors and size variables, but a GPU's kernel takes at most {}.",
+                        function.name, count, most_parameters - 1);
+  }
+  Rewriter check([](const Expr& node) {
+    const Storage* storage = as<Load>(node) != nullptr ? as<Load>(node)->storage.get() : nullptr;
+    if (storage != nullptr && storage->is_pinned && is_private(*storage) && !is_constant(node->args[0])) {
+      fail<ScheduleError>(
+          "stage '{}' cannot stay in registers, which have no addresses. Unroll the loops that write and read it.",
+          storage->name);
+    }
+    return node;
+  });
+  for_each_expr(function.body, std::ref(check));
+}
+
 void finish(Program& program, const Target& /*target*/) {
+  for (const Function& function : program.functions) check_limits(program, function);
   list_failures(program);
   plan_slots(program);
   program.worker_bytes = program.bind_worker_bytes = make_zero(i64);

@@ -78,8 +78,7 @@ int64_t block_size(const Function& function) {
     if (is_root && !fits) {
       fail<ScheduleError>(
           "stage '{}' binds {} iterations to threads, but a block has a constant number, at most {}. Split the loop, "
-          "and "
-          "bind its inner part.",
+          "and bind its inner part.",
           function.name, brief(count), most_threads);
     }
     const auto is_accumulator = [](const Storage& storage) { return storage.scope == Storage::Scope::registers; };

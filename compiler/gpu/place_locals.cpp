@@ -11,8 +11,9 @@
 namespace weft::gpu {
 namespace {
 
-/// What a thread may keep beyond its registers. The driver sets this much aside for every thread that a GPU can hold.
-constexpr int64_t most_private_bytes = 64 << 10;
+/// What a thread may keep beyond its registers. The driver sets this much aside for every thread that a GPU can hold,
+/// which is 2 GB on an H100.
+constexpr int64_t most_private_bytes = 8 << 10;
 
 /// At its largest, and rounded up to the widest access.
 int64_t bytes_of(const Storage& storage) {
@@ -51,8 +52,7 @@ void move_to_scratch(Program& program, int index, const StoragePtr& local) {
 [[noreturn]] void refuse(const Storage& storage, std::string_view place, int64_t room) {
   fail<ScheduleError>(
       "stage '{}' needs {} elements of {} in {}, where there is room for {} bytes. Compute it at a loop further in, "
-      "whose "
-      "iterations read a smaller and constant part of it, or at the root.",
+      "whose iterations read a smaller and constant part of it, or at the root.",
       storage.name, brief(storage.size), name_of(storage.type), place, room);
 }
 

@@ -12,8 +12,6 @@
 namespace weft::gpu {
 namespace {
 
-constexpr int most_lanes = 4;
-
 using Storages = std::set<const Storage*>;
 
 const Storage* storage_of(const Expr& load) { return as<Load>(load)->storage.get(); }
@@ -34,7 +32,7 @@ template <class T>
 std::optional<Lane> lane_among(const ExprMap<T>& accesses, const Expr& load) {
   if (is_private(*storage_of(load)) || load->type == boolean || load->args[1]->reads) return {};
   const Linear position = Linear::of(load->args[0]);
-  for (int lanes = std::min(widest_access / byte_size(load->type), most_lanes); lanes > 1; lanes /= 2) {
+  for (int lanes = widest_access / byte_size(load->type); lanes > 1; lanes /= 2) {
     const auto lane = static_cast<int>(position.constant & (lanes - 1));
     bool is_whole = position.gcd() % lanes == 0;
     for (int i = 0; is_whole && i < lanes; ++i) is_whole = accesses.contains(moved(load, i - lane));

@@ -18,15 +18,6 @@ std::string name_of(Value value) {
   return {name, length};
 }
 
-std::vector<Value> instructions_of(Value function) {
-  std::vector<Value> all;
-  for (auto* block = LLVMGetFirstBasicBlock(function); block != nullptr; block = LLVMGetNextBasicBlock(block)) {
-    for (auto* next = LLVMGetFirstInstruction(block); next != nullptr; next = LLVMGetNextInstruction(next))
-      all.push_back(next);
-  }
-  return all;
-}
-
 class Instrumenter {
  public:
   Instrumenter(Module& module, const Hooks& hooks)

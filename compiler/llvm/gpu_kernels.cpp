@@ -27,13 +27,42 @@ class Expressions : public ExpressionEmitter {
  private:
   Value read(const Expr& load, Value pointer) override {
     LLVMTypeRef type = builder_->module().type(stored_type(load->type), load->lanes);
-    const auto whole = [&] { return builder_->load(type, pointer, load->lanes * byte_size(load->type)); };
+    const auto whole = [&] {
+      Value moved = builder_->load(moved_type(load), pointer, load->lanes * byte_size(load->type));
+      return LLVMBuildBitCast(builder_->get(), moved, type, "");
+    };
     return is_true(load->args[1]) ? whole()
                                   : builder_->choose(emit(load->args[1]), whole, [&] { return LLVMConstNull(type); });
   }
 
   void write(const Expr& target, Value value, Value pointer, Value /*mask*/) override {
-    builder_->store(value, pointer, target->lanes * byte_size(target->type));
+    builder_->store(target->lanes > 4 ? words_of(value, target) : value, pointer,
+                    target->lanes * byte_size(target->type));
+  }
+
+  /// LLVM would undo a cast of the whole vector, and store it in pieces.
+  Value words_of(Value value, const Expr& target) const {
+    LLVMBuilderRef build = builder_->get();
+    const Module& module = builder_->module();
+    const int parts = 4 / byte_size(target->type);
+    Value words = LLVMGetUndef(moved_type(target));
+    for (int first = 0; first < target->lanes; first += parts) {
+      Value word = LLVMConstNull(module.type(i32));
+      for (int i = 0; i < parts; ++i) {
+        Value part = LLVMBuildZExt(build, LLVMBuildExtractElement(build, value, module.index(first + i), ""),
+                                   module.type(i32), "");
+        word = LLVMBuildOr(build, word,
+                           LLVMBuildShl(build, part, LLVMConstInt(module.type(i32), i * 32 / parts, 0), ""), "");
+      }
+      words = LLVMBuildInsertElement(build, words, word, module.index(first / parts), "");
+    }
+    return words;
+  }
+
+  /// An instruction moves at most four elements, so more go as words.
+  LLVMTypeRef moved_type(const Expr& access) const {
+    return access->lanes > 4 ? builder_->module().type(i32, access->lanes * byte_size(access->type) / 4)
+                             : builder_->module().type(stored_type(access->type), access->lanes);
   }
 
   Value failure_code(const std::string& message) override {
@@ -180,12 +209,30 @@ void emit_kernel(Module& module, const Program& program, size_t index) {
   LLVMBuildRetVoid(out.get());
 }
 
+/// LLVM turns `x < 0 ? x : 0` into PTX's `min`, which takes -0 for the smaller zero. It does not look through a
+/// `freeze`.
+void keep_signs_of_zeros(const Module& module, Value kernel) {
+  const Owned<LLVMBuilderRef, LLVMDisposeBuilder> builder(LLVMCreateBuilderInContext(module.context()));
+  for (Value test : instructions_of(kernel)) {
+    if (LLVMIsAFCmpInst(test) == nullptr) continue;
+    LLVMPositionBuilderBefore(builder.get(), test);
+    for (const unsigned side : {0, 1}) {
+      Value other = LLVMIsAConstantFP(LLVMGetOperand(test, 1 - side));
+      LLVMBool is_rounded = 0;
+      if (other != nullptr && LLVMConstRealGetDouble(other, &is_rounded) == 0)
+        LLVMSetOperand(test, side, LLVMBuildFreeze(builder.get(), LLVMGetOperand(test, side), ""));
+    }
+  }
+}
+
 }  // namespace
 
 std::string generate_kernels(const Program& program, const Target& target, CodeForm form) {
   Module module(target);
   for (size_t index = 0; index < program.functions.size(); ++index) emit_kernel(module, program, index);
   module.optimize();
+  for (size_t index = 0; index < program.functions.size(); ++index)
+    keep_signs_of_zeros(module, LLVMGetNamedFunction(module.get(), symbol_of(index).c_str()));
   return module.emit(form);
 }
 

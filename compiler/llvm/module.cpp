@@ -67,6 +67,15 @@ void check(LLVMErrorRef error, std::string_view doing) {
   fail<InternalError>("LLVM failed {}: {}", doing, message.get());
 }
 
+std::vector<LLVMValueRef> instructions_of(LLVMValueRef function) {
+  std::vector<LLVMValueRef> all;
+  for (auto* block = LLVMGetFirstBasicBlock(function); block != nullptr; block = LLVMGetNextBasicBlock(block)) {
+    for (auto* next = LLVMGetFirstInstruction(block); next != nullptr; next = LLVMGetNextInstruction(next))
+      all.push_back(next);
+  }
+  return all;
+}
+
 void prepare_llvm(int64_t more_bytes) {
   require_address_space(bytes_for_a_small_job + more_bytes);
   static std::once_flag once;

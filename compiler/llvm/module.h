@@ -33,6 +33,8 @@ std::string take_message(char* message);
 /// Throws unless `error` is null.
 void check(LLVMErrorRef error, std::string_view doing);
 
+std::vector<LLVMValueRef> instructions_of(LLVMValueRef function);
+
 /// Comes before each piece of work in LLVM, which ends the process if it runs out of memory. Throws unless there is
 /// room for a small job and for `more_bytes`, and registers LLVM's architectures.
 void prepare_llvm(int64_t more_bytes = 0);

@@ -241,6 +241,7 @@ InstructionSet instruction_set_of(const Target& target) {
   const bool is_native = target.cpu == "native";
   std::vector<std::string> switches;
   for (const std::string& feature : features_of(target)) switches.push_back("+" + feature);
+  if (target.is_gpu()) return {name.cpu, "+ptx81"};  // the first with room for more than 512 parameters
   if (!triple.isX86() && !triple.isAArch64())
     return {name.cpu, is_native ? take_message(LLVMGetHostCPUFeatures()) : ""};
   if (is_native) {
@@ -283,7 +284,7 @@ std::vector<std::string> features_missing_on_host(const Target& target) {
 }
 
 void require_runnable(const Target& target) {
-  if (target.is_gpu()) gpu::device_for(target);
+  if (target.is_gpu()) gpu::require_device(target);
   if (target.is_gpu() || target.cpu == "native") return;
   if (const auto missing = features_missing_on_host(target); !missing.empty())
     fail("this machine cannot run code for '{}': it lacks {}", target.cpu, fmt::join(missing, ", "));
@@ -292,7 +293,8 @@ void require_runnable(const Target& target) {
 bool host_can_run(const Target& target) {
   if (!target.is_gpu()) return features_missing_on_host(target).empty();
   try {
-    return gpu::device_for(target) != nullptr;
+    gpu::require_device(target);
+    return true;
   } catch (const Error&) {
     return false;
   }

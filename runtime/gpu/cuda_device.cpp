@@ -19,15 +19,24 @@ void call(const Function& function, Args... args) {
   cuda::check(function.call(args...), function.symbol);
 }
 
-/// A hold on a device's primary context. It is current only during a call, so the caller's own stays as it was.
+int device_numbered(int number) {
+  const Driver& driver = cuda::driver();
+  int device = 0;
+  try {
+    call(driver.get_device, &device, number);
+  } catch (const Error& error) {
+    fail("cannot use GPU {}: {}", number, error.what());
+  }
+  return device;
+}
+
+/// A device's primary context. It is current only during a call, so the caller's own stays as it was. Like CUDA's
+/// runtime, weft never releases it: the last release destroys it, and making it again is slow.
 class Context {
  public:
-  Context(const Driver& driver, int device) : driver_(&driver), device_(device) {
-    call(driver.retain_context, &context_, device);
+  explicit Context(int number) : driver_(&cuda::driver()) {
+    call(driver_->retain_context, &context_, device_numbered(number));
   }
-  Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
-  ~Context() { driver_->release_context.call(device_); }
 
   template <class Function, class... Args>
   void run(Function Driver::* function, Args... args) const {
@@ -63,23 +72,20 @@ class Context {
 
  private:
   const Driver* driver_;
-  int device_;
   Handle context_ = nullptr;
 };
 
-using ContextPtr = std::shared_ptr<const Context>;
-
-std::shared_ptr<void> load_ptx(const ContextPtr& context, const std::string& ptx) {
+std::shared_ptr<void> load_ptx(const Context& context, const std::string& ptx) {
   std::array<char, 4096> log{};
   std::array options = {cuda::error_log, cuda::error_log_bytes};
   std::array<void*, 2> values = {log.data(), std::bit_cast<void*>(log.size() - 1)};
   const auto unload = [context](Handle loaded) {
-    context->try_to(&Driver::synchronize_context);
-    context->try_to(&Driver::unload_module, loaded);
+    context.try_to(&Driver::synchronize_context);
+    context.try_to(&Driver::unload_module, loaded);
   };
   try {
-    return context->make<Handle>(unload, &Driver::load_module, ptx.c_str(), unsigned{options.size()}, options.data(),
-                                 values.data());
+    return context.make<Handle>(unload, &Driver::load_module, ptx.c_str(), unsigned{options.size()}, options.data(),
+                                values.data());
   } catch (const Error& error) {
     fail("{}{}{}", error.what(), log[0] != 0 ? "\n" : "", log.data());
   }
@@ -87,63 +93,63 @@ std::shared_ptr<void> load_ptx(const ContextPtr& context, const std::string& ptx
 
 class CudaModule : public LoadedModule {
  public:
-  CudaModule(ContextPtr context, const std::string& ptx, std::span<const std::string> symbols)
-      : context_(std::move(context)), module_(load_ptx(context_, ptx)) {
+  CudaModule(const Context& context, const std::string& ptx, std::span<const std::string> symbols)
+      : context_(context), module_(load_ptx(context_, ptx)) {
     for (const std::string& symbol : symbols)
-      context_->run(&Driver::get_function, &functions_.emplace_back(), module_.get(), symbol.c_str());
+      context_.run(&Driver::get_function, &functions_.emplace_back(), module_.get(), symbol.c_str());
   }
 
   void launch(const Launch& launch, GpuStream stream) const override {
     std::vector<void*> parameters;
     for (const Argument& argument : launch.arguments) parameters.push_back(const_cast<void**>(&argument.address));
     for (const int64_t& size : launch.sizes) parameters.push_back(const_cast<int64_t*>(&size));
-    context_->run(&Driver::launch, functions_[launch.function], static_cast<unsigned>(launch.blocks), 1U, 1U,
-                  static_cast<unsigned>(launch.threads), 1U, 1U, 0U, stream.handle, parameters.data(), nullptr);
+    context_.run(&Driver::launch, functions_[launch.function], static_cast<unsigned>(launch.blocks), 1U, 1U,
+                 static_cast<unsigned>(launch.threads), 1U, 1U, 0U, stream.handle, parameters.data(), nullptr);
   }
 
  private:
-  ContextPtr context_;
+  Context context_;
   std::shared_ptr<void> module_;
   std::vector<Handle> functions_;
 };
 
 class CudaDevice : public Device {
  public:
-  CudaDevice(int number, ContextPtr context) : number_(number), context_(std::move(context)) {}
+  explicit CudaDevice(int number) : number_(number), context_(number) {}
 
   int number() const override { return number_; }
 
   std::shared_ptr<void> allocate(int64_t bytes) const override {
     const auto free = [context = context_](void* memory) {
-      context->try_to(&Driver::synchronize_context);
-      context->try_to(&Driver::free, std::bit_cast<Address>(memory));
+      context.try_to(&Driver::synchronize_context);
+      context.try_to(&Driver::free, std::bit_cast<Address>(memory));
     };
-    return context_->make<Address>(free, &Driver::allocate, static_cast<size_t>(std::max<int64_t>(bytes, 1)));
+    return context_.make<Address>(free, &Driver::allocate, static_cast<size_t>(std::max<int64_t>(bytes, 1)));
   }
 
   void upload(void* to, const void* from, int64_t bytes, GpuStream stream) const override {
-    if (bytes > 0) context_->run(&Driver::upload, std::bit_cast<Address>(to), from, size_t(bytes), stream.handle);
+    if (bytes > 0) context_.run(&Driver::upload, std::bit_cast<Address>(to), from, size_t(bytes), stream.handle);
   }
 
   void download(void* to, const void* from, int64_t bytes, GpuStream stream) const override {
-    if (bytes > 0) context_->run(&Driver::download, to, std::bit_cast<Address>(from), size_t(bytes), stream.handle);
+    if (bytes > 0) context_.run(&Driver::download, to, std::bit_cast<Address>(from), size_t(bytes), stream.handle);
   }
 
   void fill(void* to, uint8_t byte, int64_t bytes, GpuStream stream) const override {
-    if (bytes > 0) context_->run(&Driver::fill, std::bit_cast<Address>(to), byte, size_t(bytes), stream.handle);
+    if (bytes > 0) context_.run(&Driver::fill, std::bit_cast<Address>(to), byte, size_t(bytes), stream.handle);
   }
 
-  void synchronize(GpuStream stream) const override { context_->run(&Driver::synchronize_stream, stream.handle); }
+  void synchronize(GpuStream stream) const override { context_.run(&Driver::synchronize_stream, stream.handle); }
 
   std::shared_ptr<void> record(GpuStream stream) const override {
-    const auto destroy = [context = context_](Handle made) { context->try_to(&Driver::destroy_event, made); };
-    std::shared_ptr<void> event = context_->make<Handle>(destroy, &Driver::create_event, cuda::event_without_timing);
-    context_->run(&Driver::record_event, event.get(), stream.handle);
+    const auto destroy = [context = context_](Handle made) { context.try_to(&Driver::destroy_event, made); };
+    std::shared_ptr<void> event = context_.make<Handle>(destroy, &Driver::create_event, cuda::event_without_timing);
+    context_.run(&Driver::record_event, event.get(), stream.handle);
     return event;
   }
 
   void wait_for(void* event, GpuStream stream) const override {
-    context_->run(&Driver::wait_for_event, stream.handle, event, 0U);
+    context_.run(&Driver::wait_for_event, stream.handle, event, 0U);
   }
 
   std::unique_ptr<LoadedModule> load(const std::string& code, std::span<const std::string> symbols) const override {
@@ -152,24 +158,20 @@ class CudaDevice : public Device {
 
  private:
   int number_;
-  ContextPtr context_;
+  Context context_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Device> cuda_device(int number, int capability) {
-  const Driver& driver = cuda::driver();
-  int device = 0, major = 0, minor = 0;
-  try {
-    call(driver.get_device, &device, number);
-  } catch (const Error& error) {
-    fail("cannot use GPU {}: {}", number, error.what());
-  }
-  call(driver.get_attribute, &major, cuda::capability_major, device);
-  call(driver.get_attribute, &minor, cuda::capability_minor, device);
+std::shared_ptr<const Device> cuda_device(int number) { return std::make_shared<CudaDevice>(number); }
+
+void require_cuda_device(int number, int capability) {
+  const int device = device_numbered(number);
+  int major = 0, minor = 0;
+  call(cuda::driver().get_attribute, &major, cuda::capability_major, device);
+  call(cuda::driver().get_attribute, &minor, cuda::capability_minor, device);
   if (10 * major + minor < capability)
     fail("GPU {} has compute capability {}.{}, and cannot run code for sm_{}", number, major, minor, capability);
-  return std::make_shared<CudaDevice>(number, std::make_shared<const Context>(driver, device));
 }
 
 }  // namespace weft::gpu

@@ -15,6 +15,7 @@ inline constexpr int warp_threads = 32, most_threads = 1024, most_registers = 25
 inline constexpr int64_t registers_of_a_multiprocessor = 1 << 16;
 inline constexpr int64_t most_blocks = (int64_t{1} << 31) - 1;
 inline constexpr int64_t most_shared_bytes = 48 << 10;  ///< that a block may declare
+inline constexpr int most_parameters = 32764 / 8;       ///< of a kernel, from PTX 8.1 on
 inline constexpr int widest_access = 16;                ///< bytes, aligned to as many
 
 /// The distance between rows of so many bytes in shared memory. An odd number of wide accesses spreads a column over
@@ -71,8 +72,10 @@ class Device {
   virtual std::unique_ptr<LoadedModule> load(const std::string& code, std::span<const std::string> symbols) const = 0;
 };
 
-/// A GPU in its primary context, which PyTorch and CUDA's runtime use too. Its compute capability must be at least
-/// `capability`, which is 90 for 9.0.
-std::shared_ptr<const Device> cuda_device(int number, int capability = 0);
+/// A GPU in its primary context, which PyTorch and CUDA's runtime use too.
+std::shared_ptr<const Device> cuda_device(int number);
+
+/// An `Error` unless that GPU has this compute capability, which is 90 for 9.0, or a later one. It makes no context.
+void require_cuda_device(int number, int capability);
 
 }  // namespace weft::gpu

@@ -22,10 +22,10 @@ Driver load_driver() {
   };
   const auto find_all = [&](auto&... functions) { (find(functions), ...); };
   Driver d;
-  find_all(d.init, d.error_name, d.error_text, d.get_device, d.get_attribute, d.retain_context, d.release_context,
-           d.push_context, d.pop_context, d.synchronize_context, d.load_module, d.unload_module, d.get_function,
-           d.launch, d.allocate, d.free, d.upload, d.download, d.fill, d.synchronize_stream, d.create_event,
-           d.record_event, d.wait_for_event, d.destroy_event);
+  find_all(d.init, d.error_name, d.error_text, d.get_device, d.get_attribute, d.retain_context, d.push_context,
+           d.pop_context, d.synchronize_context, d.load_module, d.unload_module, d.get_function, d.launch, d.allocate,
+           d.free, d.upload, d.download, d.fill, d.synchronize_stream, d.create_event, d.record_event, d.wait_for_event,
+           d.destroy_event);
   return d;
 }
 

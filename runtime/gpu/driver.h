@@ -28,7 +28,6 @@ struct Driver {
   Function<int*, int> get_device{"cuDeviceGet"};
   Function<int*, int, int> get_attribute{"cuDeviceGetAttribute"};
   Function<Handle*, int> retain_context{"cuDevicePrimaryCtxRetain"};
-  Function<int> release_context{"cuDevicePrimaryCtxRelease_v2"};
   Function<Handle> push_context{"cuCtxPushCurrent_v2"};
   Function<Handle*> pop_context{"cuCtxPopCurrent_v2"};
   Function<> synchronize_context{"cuCtxSynchronize"};

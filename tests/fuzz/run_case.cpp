@@ -182,7 +182,8 @@ Outcome run_case(const Recipe& recipe) {
   } catch (const ScheduleError& error) {
     const std::string_view message = error.what();
     outcome.too_large =
-        message.find("there is room for") != message.npos || message.find("iterations to") != message.npos;
+        std::ranges::any_of(std::array{"there is room for", "iterations to", "cannot stay in registers"},
+                            [&](const char* words) { return message.find(words) != message.npos; });
     if (!outcome.too_large || Case::is_automatic(recipe)) throw;
   }
   return outcome;

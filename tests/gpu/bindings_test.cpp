@@ -56,6 +56,14 @@ TEST_F(Bindings, AThreadKeepsItsOwnPartInRegisters) {
   EXPECT_EQ(ptx_of(schedule).find(".local"), std::string::npos);
 }
 
+TEST_F(Bindings, RegistersNeedUnrolledLoops) {
+  const auto in_registers = [&] {
+    spread(schedule[y], 32);
+    schedule[squares].compute_at(schedule[y], schedule[y].axes()[1]).store_in(GpuMemory::registers);
+  };
+  EXPECT_TRUE(is_refused(in_registers, {"'squares' cannot stay in registers", "Unroll"}));
+}
+
 TEST_F(Bindings, TheSameKernelComesFromTheCache) {
   const TemporaryDirectory folder;
   const CompileOptions options{.target = emulated_gpu(), .cache = folder.path()};
@@ -135,6 +143,40 @@ TEST(Accesses, AreWideOnlyWhereTheyAreAligned) {
     EXPECT_EQ(ptx.find("ld.global.nc.v4") != std::string::npos, offset == 0);
     EXPECT_TRUE(is_right(schedule, {x}));
   }
+}
+
+TEST(Accesses, OfNarrowTypesAreAsWide) {
+  for (const DType type : {i8, i16, f16}) {
+    const Tensor x = placeholder("x", type, {4096});
+    const Tensor y = compute("y", {4096}, [&](Expr i) { return x(i) + x(i); });
+    const Schedule schedule = auto_schedule({y}, {.target = target_named("sm_90")});
+    EXPECT_TRUE(contains(ptx_of(schedule), {"ld.global.nc.v4", "st.global.v4"}));
+    EXPECT_EQ(explain(schedule).launches.at(0).blocks, byte_size(type));  // 256 threads of 16 bytes
+    EXPECT_TRUE(is_right(schedule, {x})) << name_of(type);
+  }
+}
+
+// PTX's min and max take -0 for less than 0, but weft's give their first operand.
+TEST(Ptx, KeepsTheSignOfZero) {
+  for (const DType type : {f32, f64}) {
+    const Tensor x = placeholder("x", type, {4});
+    const Tensor low = compute("low", {4}, [&](Expr i) { return min(0, x(i)); });
+    const Tensor high = compute("high", {4}, [&](Expr i) { return select(x(i) > 0, x(i), -0.0); });
+    const std::string ptx = ptx_of(Schedule({low, high}));
+    EXPECT_EQ(ptx.find("min.f"), std::string::npos) << ptx;
+    EXPECT_EQ(ptx.find("max.f"), std::string::npos) << ptx;
+  }
+}
+
+TEST(Ptx, HasRoomForManyTensorsButNotForAnyNumber) {
+  const auto sum_of = [](int count) {
+    std::vector<Expr> terms;
+    for (int i = 0; i < count; ++i) terms.push_back(placeholder("x" + std::to_string(i), f32, {1})(0));
+    for (size_t i = 0; i + 1 < terms.size(); i += 2) terms.push_back(terms[i] + terms[i + 1]);
+    return Schedule({compute("y", {}, [&] { return terms.back(); })});
+  };
+  EXPECT_TRUE(contains(ptx_of(sum_of(600)), {".version 8.1", "_param_601"}));
+  EXPECT_TRUE(fails_with<ScheduleError>([&] { ptx_of(sum_of(4094)); }, {"4095 tensors", "at most 4094"}));
 }
 
 TEST(Accesses, HaveNarrowIndicesOnlyWhereTheyFit) {

@@ -45,7 +45,6 @@ TEST(CudaHeader, DeclaresTheSameFunctions) {
   WEFT_EXPECT_SAME(get_device, cuDeviceGet);
   WEFT_EXPECT_SAME(get_attribute, cuDeviceGetAttribute);
   WEFT_EXPECT_SAME(retain_context, cuDevicePrimaryCtxRetain);
-  WEFT_EXPECT_SAME(release_context, cuDevicePrimaryCtxRelease);
   WEFT_EXPECT_SAME(push_context, cuCtxPushCurrent);
   WEFT_EXPECT_SAME(pop_context, cuCtxPopCurrent);
   WEFT_EXPECT_SAME(synchronize_context, cuCtxSynchronize);

@@ -119,7 +119,9 @@ TEST_F(Driver, RefusesTheWrongDevice) {
   EXPECT_TRUE(fails_with([&] { compiled(y, {x, w}, target); }, {"cannot use GPU 2", "CUDA_ERROR_INVALID_DEVICE"}));
   driver.capability = 86;
   EXPECT_TRUE(host_can_run(target_named("sm_80")));
+  driver.calls.clear();
   EXPECT_FALSE(host_can_run(target_named("sm_90")));
+  EXPECT_EQ(calls_of("cuDevicePrimaryCtxRetain"), 0);
   EXPECT_TRUE(fails_with([&] { compiled(y, {x, w}); }, {"capability 8.6", "sm_90"}));
 }
 
@@ -142,7 +144,7 @@ TEST_F(Driver, NamesEachCallThatFails) {
                                 calls[i] == "cuModuleUnload" || calls[i] == "cuEventDestroy_v2");
   };
   for (size_t i = 0; i < calls.size(); ++i) {
-    if (gives_back(i - 1) || gives_back(i) || gives_back(i + 1) || calls[i] == "cuDevicePrimaryCtxRelease_v2") continue;
+    if (gives_back(i - 1) || gives_back(i) || gives_back(i + 1)) continue;
     driver = {.emulator = emulator, .failing_call = static_cast<int64_t>(i)};
     const char* log = calls[i] == "cuModuleLoadDataEx" ? "the assembler's log" : "";
     ASSERT_TRUE(fails_with(work, {calls[i], "a planted error", "CUDA_ERROR_UNKNOWN", log})) << "call " << i;

@@ -81,7 +81,7 @@ Result call(const char* name, Needs needs, const std::function<void()>& body) {
   controls.calls.emplace_back(name);
   // Whatever gives a thing back does so even when it reports an earlier failure.
   const bool fails = std::ssize(controls.calls) == controls.failing_call + 1;
-  if (fails && !std::regex_search(name, std::regex("Free|Release|Unload|Destroy|Pop|Synchronize"))) return injected;
+  if (fails && !std::regex_search(name, std::regex("Free|Unload|Destroy|Pop|Synchronize"))) return injected;
   try {
     require(needs == Needs::nothing || state().is_initialized, "cuInit comes first");
     require(needs != Needs::context || !state().current.empty(), "a context must be current");
@@ -146,8 +146,7 @@ void run_kernel(size_t function, unsigned blocks, unsigned threads, const std::v
 StandInDriver& stand_in_driver() { return state().controls; }
 
 std::map<std::string, int> StandInDriver::held() const {
-  std::map<std::string, int> counts = {{"contexts", state().retained[0] + state().retained[1]},
-                                       {"current contexts", state().current.size()},
+  std::map<std::string, int> counts = {{"current contexts", state().current.size()},
                                        {"allocations", state().memory.size()},
                                        {"modules", state().modules.size()},
                                        {"events", state().events.size()}};
@@ -196,13 +195,9 @@ Result cuDevicePrimaryCtxRetain(Handle* context, int device) {
   return call(__func__, Needs::initialization, [&] { *context = &++state().retained.at(device); });
 }
 
-Result cuDevicePrimaryCtxRelease_v2(int device) {
-  return call(__func__, Needs::initialization, [&] { require(state().retained.at(device)-- > 0, "it is not held"); });
-}
-
 Result cuCtxPushCurrent_v2(Handle context) {
   return call(__func__, Needs::initialization, [&] {
-    require(*static_cast<int*>(context) > 0, "the context has been released");
+    require(*static_cast<int*>(context) > 0, "the context has not been retained");
     state().current.push_back(context);
   });
 }

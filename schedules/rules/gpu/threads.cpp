@@ -79,15 +79,19 @@ Axis spread_elements(Scope& scope, int id, bool in_runs) {
   std::erase_if(loops, [](const Axis& loop) { return Loop{loop}.is_reduction(); });
   if (!in_runs || loops.empty() || scope[id].formula.combiner || scope.view(id).operations > most_unrolled_operations)
     return spread(scope, id, loops);
-  const int64_t lanes = wide_lanes(scope, id);
-  if (is_plain && (is_wide(scope, id, axes, lanes) || is_wide(scope, id, {axes.back()}, lanes))) {
+  // Runs are longer than usual where all types are narrow.
+  int64_t bytes = byte_size(std::ranges::max(scope[id].types, {}, byte_size));
+  for (const AccessPattern& read : scope.view(id).reads) bytes = std::max<int64_t>(bytes, read.element_bytes);
+  const int64_t usual = wide_lanes(scope, id);
+  for (int64_t lanes = std::max(widest_access / bytes, usual); is_plain && lanes >= usual; lanes /= 2) {
+    if (!is_wide(scope, id, axes, lanes) && !is_wide(scope, id, {axes.back()}, lanes)) continue;
     const auto [runs, lane] = stage.split(fuse_all(stage, loops), lanes);
     stage.unroll(lane);
     spread(scope, id, {runs});
     return lane;
   }
   // A thread keeps several loads in flight, and its neighbours still take neighbouring elements.
-  const auto [block, within] = stage.split(fuse_all(stage, loops), lanes * usual_threads);
+  const auto [block, within] = stage.split(fuse_all(stage, loops), usual * usual_threads);
   const Axis turn = share_block(stage, {block}, {within}, 1, usual_threads)[1];
   stage.unroll(turn);
   scope.close(id);

@@ -11,7 +11,7 @@ inline constexpr double multiprocessors = 128, lanes_of_a_multiprocessor = 128, 
 
 inline constexpr int64_t usual_threads = 256;
 
-/// The elements that one wide access moves.
+/// The elements that one wide access moves, but at most four.
 int64_t wide_lanes(const Scope& scope, int id);
 
 /// Whether each run of `lanes` along these axes, joined, is read and written as aligned neighbours, under one
