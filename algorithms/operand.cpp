@@ -7,7 +7,7 @@
 namespace weft::algorithms {
 namespace {
 
-const Expr& unconverted(const Expr& value) { return is_op(value, Op::cast) ? value->args[0] : value; }
+Expr unconverted(const Expr& value) { return is_op(value, Op::cast) ? value->args[0] : value; }
 
 /// The tests that a read needs, beyond the guards, to be in range.
 std::vector<Expr> tests_for(const Expr& read, const std::vector<Expr>& guards) {

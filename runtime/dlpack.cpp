@@ -32,7 +32,7 @@ struct Exported {
   Buffer buffer;
   std::vector<int64_t> shape = buffer.shape();
   std::vector<int64_t> strides = buffer.strides();
-  Managed managed{};
+  Managed managed{};  // NOLINT(bugprone-invalid-enum-default-initialization): its device is set before use
 };
 
 template <class Managed>

@@ -198,7 +198,8 @@ def custom_op(
     # PyTorch destroys an operator whose name is registered again, as when a notebook's cell is run twice. So models,
     # pending backward passes and cached graphs refer to names that stand for one formula, and are registered once.
     steps = outputs.to_json() if isinstance(outputs, _core.Schedule) else ""
-    own_name = f"{name}_{kernel._digest(f'{inexact} {steps}')[:12]}"
+    digest = cast(Any, kernel)._digest(f"{inexact} {steps}")
+    own_name = f"{name}_{digest[:12]}"
     if own_name not in _registered:
         derivatives = _Derivatives(f"{own_name}_gradient", formula, compile_formula)
         _registered[own_name] = _register(own_name, kernel, derivatives), derivatives

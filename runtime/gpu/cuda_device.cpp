@@ -19,6 +19,9 @@ void call(const Function& function, Args... args) {
   cuda::check(function.call(args...), function.symbol);
 }
 
+void* pointer_of(Handle handle) { return handle; }
+void* pointer_of(Address address) { return std::bit_cast<void*>(address); }
+
 int device_numbered(int number) {
   const Driver& driver = cuda::driver();
   int device = 0;
@@ -55,10 +58,10 @@ class Context {
     try {
       run(function, &made, args...);
     } catch (const Error&) {
-      if (made != Made{}) destroy(std::bit_cast<void*>(made));
+      if (made != Made{}) destroy(pointer_of(made));
       throw;
     }
-    return {std::bit_cast<void*>(made), destroy};
+    return {pointer_of(made), destroy};
   }
 
   /// For destructors. After a failed kernel, or once the process has begun to exit, every call fails.

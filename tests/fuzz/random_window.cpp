@@ -151,7 +151,7 @@ class WindowMaker {
   Expr read_quantized(Tensor (*input)(std::string, DType, const Shape&), const std::string& name,
                       const std::vector<Indexed>& axes) {
     const DType narrow = choices_.among({u8, i8, u8, i8, i16, u16});
-    const Expr value = cast(type_, read_in_any_order(input, name.c_str(), narrow, axes));
+    Expr value = cast(type_, read_in_any_order(input, name.c_str(), narrow, axes));
     if (choices_.chance(40)) return value;
     if (choices_.chance(30)) return value - choices_.among({128, 3, 300});
     // One for the tensor, or one for each place along its first axis.

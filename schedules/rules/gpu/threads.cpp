@@ -7,6 +7,7 @@
 #include <weft/schedules/rules/plans/tile_loops.h>
 
 #include <algorithm>
+#include <ranges>
 
 namespace weft::rules::gpu {
 namespace {
@@ -164,8 +165,8 @@ const AccessPattern* largest_read(const View& view) {
 void unroll_window(Scope& scope, const View& view) {
   const std::vector<Expr> tests = conjuncts(scope[view.stage].formula.where);
   double copies = 1;
-  for (size_t d = view.dims.size(); d-- > 0 && view.dims[d].reduction;) {
-    const Dim& dim = view.dims[d];
+  for (const Dim& dim : std::views::reverse(view.dims)) {
+    if (!dim.reduction) break;
     const auto picks = [&](const Expr& test) { return solve_congruence(test, dim.loop).has_value(); };
     copies *= real(std::max<int64_t>(dim.extent, 1));
     if (dim.symbolic || copies > most_unrolled_terms || std::ranges::any_of(tests, picks)) break;
