@@ -59,6 +59,17 @@ TEST(GpuRules, ProductsOfAwkwardAndRunTimeSizesGetTiles) {
   }
 }
 
+TEST(GpuRules, ThinLayersFollowTheirChannelsWhenThoseAreLast) {
+  const Tensor x = placeholder("x", f32, {2, 12, 12, 32});
+  const Tensor grouped = parameter("grouped", f32, {32, 8, 3, 3}), thin = parameter("thin", f32, {32, 1, 4, 4});
+  const Tensor a = conv(x, grouped, {.pads = {1, 1, 1, 1}, .group = 4, .layout = Layout::channels_last});
+  const Tensor b = conv_transpose(x, thin, {.strides = {2, 2}, .layout = Layout::channels_last});
+  for (const auto& [y, w] : {std::pair(a, grouped), std::pair(b, thin)}) {
+    EXPECT_GE(main_launch(automatic(y)).sector_use, 0.8) << w.name();
+    EXPECT_TRUE(is_right(automatic(y), {x, w}));
+  }
+}
+
 TEST(GpuRules, AThreadComputesOneResultWhateverTheSizes) {
   const Expr n = size_var("n");
   const Tensor x = placeholder("x", f32, {5, n, 3});

@@ -191,17 +191,7 @@ std::vector<const Reach*> operands_to_stage(const Scope& scope, const Group& gro
 Stage stage_to_share(Scope& scope, const Group& group, const Reach& reach) {
   const int id = reach.stage, reader = group.core().stage;
   Stage operand = scope.stage(id);
-  const auto along =
-      std::ranges::find(reach.axes, static_cast<int>(BoxSearch::inner_dim(group)), &Reach::Along::same_dim);
-  if (scope.is_bound(id) && along < reach.axes.end() - 1) {
-    Stage packed = operand.cache_read({scope.stage(reader)});
-    packed.transform_layout([&](std::vector<Expr> indices) {
-      const auto moved = indices.begin() + (along - reach.axes.begin());
-      std::rotate(moved, moved + 1, indices.end());
-      return indices;
-    });
-    return packed.cache_read();
-  }
+  if (auto packed = packed_along(scope, group.core(), reach, BoxSearch::inner_dim(group))) return packed->cache_read();
   if (!is_cheap_feeder(scope, id)) return operand.cache_read({scope.stage(reader)});
   if (!is_padding(scope[id])) return operand;
   const Stage copy = scope.stage(scope[id].producers[0]).cache_read({operand});

@@ -59,6 +59,8 @@ std::vector<size_t> terms_to_chunk(const View& view, const Formula& formula) {
     if (!dim.symbolic && !depends_on(formula.where, dim.loop)) short_ones.push_back(d);
   }
   if (terms.empty()) return {};
+  // Neighbouring terms should be neighbours in the larger operand.
+  std::ranges::stable_sort(short_ones, std::greater(), [&](size_t d) { return largest_read(view)->strides[d]; });
   const size_t longest = std::ranges::max(terms, {}, [&](size_t d) { return view.dims[d].extent; });
   return view.dims[longest].extent >= long_terms || short_ones.empty() ? std::vector{longest} : short_ones;
 }
@@ -158,21 +160,18 @@ Stage copy_operand(Scope& scope, Stage anchor, int operand, const Axis& side, co
   if (is_inlined) scope.stage(operand).compute_inline();
   copy.transform_layout([&](const std::vector<Expr>& old) {
     std::vector<Expr> indices;
-    Expr term, last;
-    for (size_t i = 0; i < old.size(); ++i) {
-      if (axes[i].same_as(side)) {
-        last = old[i];
-      } else if (is_among(chunked, axes[i])) {
-        term = term.defined() ? term * axes[i].extent() + old[i] : old[i];
-      } else {
-        indices.push_back(old[i]);
-      }
+    const auto index_of = [&](const Axis& axis) {
+      return old[std::ranges::find_if(axes, [&](const Axis& own) { return own.same_as(axis); }) - axes.begin()];
+    };
+    for (const Axis& axis : axes) {
+      if (!axis.same_as(side) && !is_among(chunked, axis)) indices.push_back(index_of(axis));
     }
-    indices.insert(indices.end(), {term, last});
+    Expr term = index_of(chunked[0]);
+    for (const Axis& axis : std::span(chunked).subspan(1)) term = term * axis.extent() + index_of(axis);
+    indices.insert(indices.end(), {term, index_of(side)});
     return indices;
   });
-  // Weights are put in this order once, at `bind`.
-  return scope.is_bound(copy.id()) && scope.size_of(copy.id()) <= 2 * scope.size_of(operand) ? copy.cache_read() : copy;
+  return copy;
 }
 
 void apply(Scope& scope, const Group& group, const Product& product, const Plan& plan) {
@@ -193,8 +192,14 @@ void apply(Scope& scope, const Group& group, const Product& product, const Plan&
   std::vector<Axis> order = anchor.axes(), chunked, threads, unrolled(4);
   for (const size_t d : product.chunked) chunked.push_back(group.anchor->dims[d].loop);
   const size_t first = order.size() - 2;
-  const std::array copies = {copy_operand(scope, anchor, product.operands[0], order[first], chunked),
-                             copy_operand(scope, anchor, product.operands[1], order[first + 1], chunked)};
+  std::vector<Stage> copies;
+  std::array<bool, 2> is_packed{};
+  for (const size_t i : {0, 1}) {
+    Stage copy = copy_operand(scope, anchor, product.operands[i], order[first + i], chunked);
+    // Weights are put in the copy's order once, at `bind`.
+    is_packed[i] = scope.is_bound(copy.id()) && scope.size_of(copy.id()) <= 2 * scope.size_of(product.operands[i]);
+    copies.push_back(is_packed[i] ? copy.cache_read() : copy);
+  }
   anchor.compute_at(root, block);
   // A thread's tile comes in runs, so that the threads' wide reads of a row lie side by side.
   for (const size_t i : {0, 1}) {
@@ -217,7 +222,12 @@ void apply(Scope& scope, const Group& group, const Product& product, const Plan&
   anchor.reorder(order).unroll(term);
   for (const Axis& loop : unrolled) anchor.unroll(loop);
   anchor.bind(threads[0], GpuUnit::threads).bind(threads[1], GpuUnit::threads);
-  for (Stage copy : copies) fill_together(scope, copy.compute_at(anchor, chunk).id(), true);
+  for (const size_t i : {0, 1}) {
+    const AccessPattern& read = *std::ranges::find(group.anchor->reads, product.operands[i], &AccessPattern::stage);
+    const bool is_across =
+        !is_packed[i] && read.strides[product.chunked.back()] == 1 && read.strides[product.sides[i].back()] != 1;
+    fill_together(scope, copies[i].compute_at(anchor, chunk).id(), true, is_across);
+  }
   scope.close(root.id());
   scope.close(anchor.id());
 }

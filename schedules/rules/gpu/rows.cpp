@@ -54,6 +54,10 @@ bool schedule_rows(Scope& scope, const Group& group) {
   for (size_t d = 0; d < view.dims.size(); ++d) {
     if (!view.dims[d].reduction && group.root_dims[d] >= 0) results.push_back(d);
   }
+  for (const Reach& reach : view.reaches) {
+    if (scope[reach.stage].types.size() == 1) packed_along(scope, view, reach, run.back());
+  }
+  inline_cheap_feeders(scope, view.stage);
   Stage root = scope.stage(group.root.stage), anchor = scope.stage(view.stage);
   std::vector<Axis> order = anchor.axes();
   if (results.empty()) {

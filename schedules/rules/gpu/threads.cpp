@@ -116,17 +116,12 @@ std::array<Axis, 2> share_block(Stage root, std::vector<Axis> blocks, std::vecto
   return {block, turn};
 }
 
-void fill_together(Scope& scope, int id, bool is_aligned) {
+void fill_together(Scope& scope, int id, bool is_aligned, bool is_across) {
   scope.close(id);
   Stage stage = scope.stage(id);
   std::vector<Axis> loops = stage.loops();
   if (loops.empty()) return;
-  const View view = scope.view(id);
-  const AccessPattern* source = largest_read(view);
   const size_t last = loops.size() - 1;
-  // Only the rows of a contraction's tile may be read across.
-  const bool is_across =
-      is_aligned && last > 0 && source != nullptr && source->strides[last - 1] == 1 && source->strides[last] != 1;
   const int64_t lanes = wide_lanes(scope, id);
   const bool in_runs = is_aligned && is_wide(scope, id, {loops[is_across ? last - 1 : last]}, lanes);
   if (is_across) {
@@ -141,6 +136,18 @@ void fill_together(Scope& scope, int id, bool is_aligned) {
     loops.back() = runs;
   }
   stage.bind(fuse_all(stage, loops), GpuUnit::threads);
+}
+
+std::optional<Stage> packed_along(Scope& scope, const View& reader, const Reach& reach, size_t dim) {
+  const auto along = std::ranges::find(reach.axes, static_cast<int>(dim), &Reach::Along::same_dim);
+  if (!scope.is_bound(reach.stage) || along == reach.axes.end() || along + 1 == reach.axes.end()) return {};
+  Stage packed = scope.stage(reach.stage).cache_read({scope.stage(reader.stage)});
+  packed.transform_layout([&](std::vector<Expr> indices) {
+    const auto moved = indices.begin() + (along - reach.axes.begin());
+    std::rotate(moved, moved + 1, indices.end());
+    return indices;
+  });
+  return packed;
 }
 
 bool is_cheap_feeder(const Scope& scope, int id) {

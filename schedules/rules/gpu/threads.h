@@ -31,8 +31,13 @@ std::array<Axis, 2> share_block(Stage root, std::vector<Axis> blocks, std::vecto
                                 int64_t threads);
 
 /// Has a block's threads compute an elementwise stage together, with neighbours reading neighbours. `is_aligned` says
-/// that the block's part starts at a multiple of a wide access.
-void fill_together(Scope& scope, int id, bool is_aligned);
+/// that the block's part starts at a multiple of a wide access, and `is_across` that the source lies along the stage's
+/// last axis but one.
+void fill_together(Scope& scope, int id, bool is_aligned, bool is_across = false);
+
+/// A copy of weights, made at `bind`, whose last axis is the one that the reader's `dim` runs along. Nothing if the
+/// operand is not bound, or needs no copy.
+std::optional<Stage> packed_along(Scope& scope, const View& reader, const Reach& reach, size_t dim);
 
 /// Whether a stage is so cheap that each block should compute its own part of it, for its one reader.
 bool is_cheap_feeder(const Scope& scope, int id);
