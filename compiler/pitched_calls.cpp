@@ -195,10 +195,10 @@ class PitchedBuilder {
     }
     Placement& placement = placement_of(slot);
     const auto strides = placement.strides.begin();
-    Rows rows{placement.storage,
-              {shape_of(slot).begin() + first, shape_of(slot).end()},
-              {strides + first, strides + axes},
-              {strides, strides + first}};
+    PitchedRows rows{placement.storage,
+                     {shape_of(slot).begin() + first, shape_of(slot).end()},
+                     {strides + first, strides + axes},
+                     {strides, strides + first}};
     std::copy(as_dense_[slot].strides.begin() + first, as_dense_[slot].strides.end(), strides + first);
     placement.storage = std::make_shared<const Storage>(*placement.storage);
     crossed_.emplace(placement.storage, std::move(rows));

@@ -7,12 +7,12 @@
 namespace weft {
 namespace {
 
-Expr length_of(const Rows& rows) {
+Expr length_of(const PitchedRows& rows) {
   return element_count({rows.shape.begin() + std::ssize(rows.strides), rows.shape.end()});
 }
 
 /// What must be added to a dense position in this row.
-Expr shift_of(const Rows& rows, const Expr& row) {
+Expr shift_of(const PitchedRows& rows, const Expr& row) {
   Expr shift = -row * length_of(rows), rest = row;
   for (size_t axis = rows.strides.size() - 1; axis > 0; --axis) {
     shift = shift + rest % rows.shape[axis] * rows.strides[axis];
@@ -21,7 +21,7 @@ Expr shift_of(const Rows& rows, const Expr& row) {
   return shift + rest * rows.strides[0];
 }
 
-Expr within_plane(const Rows& rows, const Expr& position) {
+Expr within_plane(const PitchedRows& rows, const Expr& position) {
   const auto is_between = [&](const Expr& factor) {
     return std::ranges::any_of(rows.between, [&](const Expr& stride) { return equal(factor, stride); });
   };
@@ -32,17 +32,17 @@ Expr within_plane(const Rows& rows, const Expr& position) {
   return Linear(inner).add(outer.constant).expr();
 }
 
-const Rows* rows_of(const Expr& expr, const CrossedRows& crossed) {
+const PitchedRows* rows_of(const Expr& expr, const CrossedRows& crossed) {
   const auto found = as<Load>(expr) != nullptr ? crossed.find(as<Load>(expr)->storage) : crossed.end();
   return found != crossed.end() ? &found->second : nullptr;
 }
 
-Expr in_row(const Rows& rows, const Expr& position, const Expr& row) {
+Expr in_row(const PitchedRows& rows, const Expr& position, const Expr& row) {
   return make_load(rows.storage, simplify(position + shift_of(rows, row)));
 }
 
 Expr one_by_one(const Expr& expr, const CrossedRows& crossed) {
-  const Rows* rows = rows_of(expr, crossed);
+  const PitchedRows* rows = rows_of(expr, crossed);
   return rows != nullptr ? in_row(*rows, expr->args[0], within_plane(*rows, expr->args[0]) / length_of(*rows)) : expr;
 }
 
@@ -76,7 +76,7 @@ class VectorSplitter {
   };
 
   std::optional<Parts> parts_of(const Expr& expr) const {
-    const Rows* rows = rows_of(expr, *crossed_);
+    const PitchedRows* rows = rows_of(expr, *crossed_);
     if (rows == nullptr || !is_consecutive(expr->args[0], lane_)) return {};
     const Expr &position = expr->args[0], start = simplify(within_plane(*rows, position) - lane_),
                length = length_of(*rows);

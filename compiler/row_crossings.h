@@ -11,7 +11,7 @@
 namespace weft {
 
 /// Where the rows of an argument's planes lie.
-struct Rows {
+struct PitchedRows {
   StoragePtr storage;
   Shape shape;                ///< of a plane
   std::vector<Expr> strides;  ///< of its axes that number the rows
@@ -19,7 +19,7 @@ struct Rows {
 };
 
 /// By the storage with dense planes that stands for the argument.
-using CrossedRows = std::map<StoragePtr, Rows>;
+using CrossedRows = std::map<StoragePtr, PitchedRows>;
 
 /// Whether the position grows by 1 from each lane to the next.
 bool is_consecutive(const Expr& position, const Axis& lane);
