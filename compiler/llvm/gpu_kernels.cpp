@@ -171,18 +171,22 @@ void declare(const Module& module, Value kernel, const char* attribute, std::str
 }
 
 /// The assembler leaves a whole block room for its registers. Unless it is told how many blocks a multiprocessor should
-/// hold, it spills around a large tile to fit one more.
+/// hold, it spills around a tile that lives across barriers, to fit one more.
 void declare_launch_bounds(const Module& module, Value kernel, const Function& function) {
-  constexpr int64_t large_tile_bytes = 256, registers_around_it = 168;
-  const auto is_large_tile = [](const Stmt& stmt) {
+  // As many as the layers of tests/gpu/layers_test.cpp need, to assemble with no spills.
+  constexpr int64_t registers_beside_a_tile = 72, registers_for_two_words = 3;
+  int64_t words = 0;
+  contains(function.body, [&](const Stmt& stmt) {
     const auto* allocate = as<Allocate>(stmt);
-    return allocate != nullptr && allocate->storage->scope == Storage::Scope::registers &&
-           allocate->storage->size->range.high >= large_tile_bytes / byte_size(allocate->storage->type);
-  };
+    if (allocate != nullptr && allocate->storage->scope == Storage::Scope::registers &&
+        contains(allocate->body, [](const Stmt& inner) { return as<Barrier>(inner) != nullptr; }))
+      words += (allocate->storage->size->range.high * byte_size(allocate->storage->type) + 3) / 4;
+    return false;
+  });
   declare(module, kernel, "nvvm.maxntid", "maxntidx", function.threads);
-  const int64_t blocks = registers_of_a_multiprocessor / registers_around_it / std::max(function.threads, warp_threads);
-  if (blocks > 1 && contains(function.body, is_large_tile))
-    declare(module, kernel, "nvvm.minctasm", "minctasm", blocks);
+  const int64_t registers = registers_beside_a_tile + words * registers_for_two_words / 2;
+  const int64_t blocks = registers_of_a_multiprocessor / registers / std::max(function.threads, warp_threads);
+  if (words > 0 && blocks > 1) declare(module, kernel, "nvvm.minctasm", "minctasm", blocks);
 }
 
 void emit_kernel(Module& module, const Program& program, size_t index) {

@@ -62,7 +62,7 @@ TEST(GpuLayers, ContractionsReadTheirTilesWithNoConflicts) {
 TEST(GpuLayers, AssembleWithNoSpills) {
   if (std::string_view(WEFT_PTXAS).empty()) GTEST_SKIP() << "ptxas is not installed";
   const TemporaryDirectory folder;
-  for (const auto& [target, batch] : {std::pair("sm_80", 1), std::pair("sm_90", 32)}) {
+  for (const auto& [target, batch] : {std::pair("sm_80", 1), {"sm_90", 1}, {"sm_80", 32}, {"sm_90", 32}}) {
     for (const Layer& layer : layers_at(batch)) {
       const std::string file = folder.write("layer.ptx", ptx_of(layer.schedule, target));
       const Outcome outcome = run_program({WEFT_PTXAS, "-v", "-arch", target, "-o", folder / "layer.cubin", file});

@@ -10,7 +10,6 @@
 #include <weft/runtime/limits.h>
 #include <weft/schedules/rules/gpu/schedule_kernels.h>
 #include <weft/schedules/rules/gpu/threads.h>
-#include <weft/schedules/rules/ordered_stages.h>
 #include <weft/schedules/rules/plans/tile_loops.h>
 
 #include <fmt/format.h>
@@ -186,6 +185,12 @@ void apply(Scope& scope, const Group& group, const Product& product, const Plan&
     loop = outer;
     within.push_back(inner);
   }
+  // Where the first side continues the second's short rows, as it does phases, the threads that store follow it.
+  if (is_dense && !row.symbolic && plan.tile[1].block % row.extent == 0 && row.extent < least_side &&
+      group.root.write.strides[group.root_dims[product.sides[0].back()]] == row.extent) {
+    const auto [rows, in_row] = root.split(within[1], row.extent);
+    within = {rows, within[0], in_row};
+  }
   const Axis block = share_block(root, blocks, within, is_dense && !row.symbolic && row.extent % lanes == 0 ? lanes : 1,
                                  plan.threads())[0];
 
@@ -233,17 +238,6 @@ void apply(Scope& scope, const Group& group, const Product& product, const Plan&
 }
 
 }  // namespace
-
-bool has_two_sides(const Scope& scope, int id) {
-  const StageState& stage = scope[id];
-  if (stage.producers.size() != 2) return false;
-  const std::array reads = {reads_of(stage, stage.producers[0])[0], reads_of(stage, stage.producers[1])[0]};
-  return std::ranges::all_of(std::array{0, 1}, [&](size_t i) {
-    std::vector<Axis> own = stage.formula.axes;
-    std::erase_if(own, [&](const Axis& axis) { return !depends_on(reads[i], axis) || depends_on(reads[1 - i], axis); });
-    return iterations_of(scope, own) >= least_side;
-  });
-}
 
 bool schedule_contraction(Scope& scope, const Group& group, const PlanChooser& choose) {
   const std::optional<Product> product = product_in(scope, group);

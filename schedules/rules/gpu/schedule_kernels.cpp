@@ -33,13 +33,13 @@ void cut_long_scans(Schedule& schedule, const AutoScheduleOptions& options) {
   }
 }
 
-/// A contraction's blocks each take one phase. Any other sum does better as a window with no tests for each phase.
+/// Each phase of a transposed window is a small window with no tests.
 void separate_phases(Schedule& schedule, const Target& target) {
   const Scope scope(schedule, target, {});
   for (const int id : schedule.graph().order()) {
     const Tensor origin = scope[id].origin;
     if (origin.defined() && scope[id].formula.combiner && scope[id].status == StageState::Status::live &&
-        !has_two_sides(scope, id) && std::ranges::count(alternative_names(origin), "phases") > 0)
+        std::ranges::count(alternative_names(origin), "phases") > 0)
       schedule.stage(id).use_alternative("phases");
   }
 }

@@ -25,9 +25,6 @@ bool schedule_rows(Scope& scope, const Group& group);
 /// A block copies what its box of results needs to shared memory. This serves windows, strides and transpositions.
 bool schedule_boxes(Scope& scope, const Group& group, const PlanChooser& choose);
 
-/// Whether a reduction has two operands, and each alone moves along enough of its results for a contraction's tile.
-bool has_two_sides(const Scope& scope, int id);
-
 void schedule_scan(Scope& scope, int id);
 void schedule_scatter(Scope& scope, int id);
 
