@@ -106,7 +106,7 @@ Interval Facts::bounds(const Expr& expr) const {
 
 Interval Facts::bounds(const Linear& sum) const {
   Interval range = sum_bounds(sum, 0);
-  if (range.is_moderate()) range = intersect(range, bounds_as_quotient(sum));
+  if (range.is_moderate()) range = intersect(intersect(range, bounds_as_quotient(sum)), bounds_as_high_digit(sum));
   const bool symbolic = std::ranges::any_of(sum.terms, [](const auto& term) { return symbolic_extent(term.atom); });
   return symbolic && range.is_moderate() ? intersect(range, bounds_by_extents(sum)) : range;
 }
@@ -150,6 +150,19 @@ Interval Facts::bounds_as_quotient(const Linear& sum) const {
       if (range.is_moderate())
         return Interval{floor_div(range.low, divisor), floor_div(range.high, divisor)} + Interval::point(sum.constant);
     }
+  }
+  return {};
+}
+
+/// 16·i + j is bounded by a fact about 64·i + 4·j + lane.
+Interval Facts::bounds_as_high_digit(const Linear& sum) const {
+  if (sum.terms.size() < 2 || (variables_of(sum) & ~variables_) != 0) return {};
+  for (const auto& [shape, range, variables] : bounds_) {
+    const int64_t base = shape.terms.size() > sum.terms.size() && range.is_moderate() ? shape.multiple_of(sum) : 0;
+    if (base < 2) continue;
+    const Interval low = Linear(shape).add(Linear{sum.terms}, -base).expr()->range;
+    if (Interval{0, base - 1}.contains(low))
+      return Interval{floor_div(range.low, base), floor_div(range.high, base)} + Interval::point(sum.constant);
   }
   return {};
 }

@@ -38,6 +38,7 @@ class Facts {
   Interval sum_bounds(const Linear& sum, size_t first_fact) const;
   Interval bounds_by_extents(const Linear& sum) const;
   Interval bounds_as_quotient(const Linear& sum) const;
+  Interval bounds_as_high_digit(const Linear& sum) const;
 
   std::vector<Bound> bounds_;
   std::vector<std::pair<Expr, bool>> conditions_;

@@ -110,6 +110,19 @@ bool recombine_quotient(Linear& sum, const Linear::Term& term, const Facts& fact
   return true;
 }
 
+/// And from the middle digit `term`, which is x / d % c.
+bool recombine_middle(Linear& sum, const Linear::Term& term, const Facts& facts) {
+  const int64_t count = constant_divisor(term.atom, Op::mod);
+  const int64_t divisor = count == 0 ? 0 : constant_divisor(term.atom->args[0], Op::div);
+  if (divisor == 0 || !is_small(divisor) || !is_small(count) || term.coefficient % divisor != 0) return false;
+  const Linear whole = Linear::of(term.atom->args[0]->args[0]), below = modulo(whole, divisor, facts);
+  const int64_t weight = term.coefficient / divisor;
+  if (sum.multiple_of(below) != weight) return false;
+  sum.add(Linear::of(term.atom).times(-1), term.coefficient).add(below.times(-1), weight);
+  sum.add(modulo(whole, divisor * count, facts), weight);
+  return true;
+}
+
 }  // namespace
 
 Linear divide(const Linear& sum, int64_t divisor, const Facts& facts) {
@@ -160,7 +173,8 @@ Linear recombine(Linear sum, const Facts& facts) {
   // Each success removes a level of nesting; the count is a backstop.
   for (size_t i = 0, successes = 0; sum.terms.size() > 1 && i < sum.terms.size() && successes < 64;) {
     const Linear::Term term = sum.terms[i];
-    if (recombine_remainder(sum, term, facts) || recombine_quotient(sum, term, facts)) {
+    if (recombine_remainder(sum, term, facts) || recombine_quotient(sum, term, facts) ||
+        recombine_middle(sum, term, facts)) {
       i = 0;
       ++successes;
     } else {

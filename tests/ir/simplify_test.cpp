@@ -140,6 +140,7 @@ TEST_F(Simplify, EachIndexRuleFiresAndKeepsTheValue) {
       {c / 7 * 7 + c % 7, c},
       {c / 4 % 3 * 4 + c % 4, c % 12},
       {(c % 5 * 8 + b) / 5 * 5 + (c % 5 * 8 + b) % 5, c % 5 * 8 + b},
+      {(c % 6 * 8 + b) / 3 % 5 * 3 + (c % 6 * 8 + b) % 3, (c % 6 * 8 + b) % 15},
       {(10 * a - 5) / 10, a - 1},
       {x / 1 + x % 1, x},
       {abs(a), a},
@@ -194,6 +195,15 @@ TEST_F(Simplify, AQuotientIsBoundedByAFactAboutItsDividend) {
     const int64_t k = 2 + below(4);
     const Expr dividend = index(0) * k + index(0) + below(5);
     check(dividend / k < below(9) - 2, among({dividend<below(20), dividend> below(20)}), 30);
+  }
+}
+
+TEST_F(Simplify, AHighDigitIsBoundedByAFactAboutTheWhole) {
+  const Expr high = b * 50 + c;
+  EXPECT_EQ(Facts().assuming(simplify(high * 4 + a < 162)).bounds(simplify(high)).high, 161 / 4);
+  for (int trial = 0; trial < 500 && !HasFailure(); ++trial) {
+    const Expr part = index(0) * (1 + below(3)) + index(0), whole = part * (3 + below(4)) + a;
+    check(part < below(12) - 2, among({whole<below(40), whole> below(40)}), 30);
   }
 }
 
