@@ -2,6 +2,7 @@
 
 #include <weft/compiler/gpu/passes.h>
 #include <weft/ir/traverse.h>
+#include <weft/runtime/gpu/device.h>
 
 #include <algorithm>
 #include <map>
@@ -10,8 +11,9 @@ namespace weft::gpu {
 namespace {
 
 using Scope = Storage::Scope;
+using Counts = std::map<StoragePtr, int64_t>;
 
-/// Shared memory may grow by this many elements, or double, so that a tile can read past its last row.
+/// Shared memory may grow by this many elements, or by a quarter, so that a tile can read past its last row.
 constexpr int64_t most_growth = 256;
 
 bool only_updates_accumulators(const Stmt& body) {
@@ -34,8 +36,16 @@ Stmt with_selects(const Expr& condition, const Stmt& body) {
 class GuardFlattener {
  public:
   Stmt run(const Stmt& stmt) {
+    contains(stmt, [&](const Stmt& part) {
+      const auto* allocate = as<Allocate>(part);
+      if (allocate != nullptr && allocate->storage->scope == Scope::shared)
+        sizes_[allocate->storage] = std::clamp<int64_t>(allocate->storage->size->range.high, 0, most_shared_bytes + 1);
+      return false;
+    });
+    const Counts before = sizes_;
     Stmt result = flatten(stmt, nullptr);
     for (const auto& [storage, size] : sizes_) {
+      if (size == before.at(storage)) continue;
       Storage grown = *storage;
       grown.size = make_integer(i64, size);
       result = replace_storage(result, storage.get(), std::make_shared<const Storage>(std::move(grown)));
@@ -75,7 +85,7 @@ class GuardFlattener {
       return updated >= 0;
     });
     bool is_safe = true;
-    std::vector<std::pair<StoragePtr, int64_t>> wanted;
+    Counts wanted = sizes_;
     for_each_expr(body, [&](const Expr& expr) {
       is_safe = is_safe && collect<Failure>(expr).empty();
       for (const Expr& load : collect<Load>(expr)) {
@@ -84,16 +94,18 @@ class GuardFlattener {
         const auto [low, high] = load->args[0]->range;
         const int64_t size = storage->size.as_integer().value_or(0);
         is_safe = is_safe && storage->scope == Scope::shared && storage->stage != updated && size > 0 && low >= 0 &&
-                  high < size + std::max(size, most_growth);
-        if (is_safe && high >= size) wanted.emplace_back(storage, high + 1);
+                  high < size + std::max(size / 4, most_growth);
+        if (is_safe && high >= size) wanted[storage] = std::max(wanted[storage], high + 1);
       }
     });
-    if (!is_safe) return false;
-    for (const auto& [storage, size] : wanted) sizes_[storage] = std::max(sizes_[storage], size);
+    int64_t bytes = 0;
+    for (const auto& [storage, size] : wanted) bytes += size * byte_size(storage->type) + widest_access;
+    if (!is_safe || (wanted != sizes_ && bytes > most_shared_bytes)) return false;
+    sizes_ = std::move(wanted);
     return true;
   }
 
-  std::map<StoragePtr, int64_t> sizes_;
+  Counts sizes_;  ///< of all that is in shared memory
 };
 
 }  // namespace

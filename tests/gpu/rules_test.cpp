@@ -70,6 +70,18 @@ TEST(GpuRules, ThinLayersFollowTheirChannelsWhenThoseAreLast) {
   }
 }
 
+TEST(GpuRules, ABoxThatFitsSharedMemoryStaysThere) {
+  const Tensor x = placeholder("x", f32, {1, 48, 183, 316}), w = parameter("w", f32, {48, 1, 7, 7});
+  const Tensor y = conv(x, w, {.strides = {2, 2}, .pads = {3, 3, 3, 3}, .group = 48});
+  EXPECT_EQ(explain(automatic(y)).scratch_bytes, 0);
+}
+
+TEST(GpuRules, TilesThatOverhangPhasesStayInSharedMemory) {
+  const Tensor x = placeholder("x", f32, {32, 55, 61, 48}), w = parameter("w", f32, {48, 40, 2, 2});
+  const Tensor y = conv_transpose(x, w, {.strides = {2, 2}, .layout = Layout::channels_last});
+  EXPECT_EQ(explain(automatic(y)).scratch_bytes, 0);
+}
+
 TEST(GpuRules, AThreadComputesOneResultWhateverTheSizes) {
   const Expr n = size_var("n");
   const Tensor x = placeholder("x", f32, {5, n, 3});
