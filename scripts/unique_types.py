@@ -5,6 +5,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+DEFINITION = re.compile(r"(?:struct|class|enum class) (\w+)(?: final| : [^;]*)? \{")
+
 
 def main() -> int:
     places = defaultdict(set)
@@ -15,7 +17,7 @@ def main() -> int:
                 namespaces.append(opened[1] or file)
             elif line.startswith("}  // namespace"):
                 namespaces = namespaces[:-1]
-            elif namespaces and (defined := re.match(r"(?:struct|class|enum class) (\w+)(?: final| : [^;]*)? \{", line)):
+            elif namespaces and (defined := DEFINITION.match(line)):
                 places["::".join([*namespaces, defined[1]])].add(file)
     repeated = {name: files for name, files in places.items() if len(files) > 1}
     for name, files in repeated.items():
