@@ -194,22 +194,30 @@ class Run {
     return memory;
   }
 
+  /// Notes a fault, and returns null. A throw on a fiber's stack would mislead AddressSanitizer.
+  template <class... Args>
+  void* found(fmt::format_string<Args...> fault, Args&&... args) {
+    fault_ = fmt::format(fault, std::forward<Args>(args)...);
+    return nullptr;
+  }
+
   void* checked(uint64_t address, int bytes, int alignment, AccessKind kind, int32_t site) {
     const bool is_write = kind != AccessKind::read;
     const auto who = [&] {
       return fmt::format("thread {} of block {} {}", thread_, block_, is_write ? "writes" : "reads");
     };
-    if (address >> buffer_bits >= regions_.size()) fail("a stray access: {} far outside every buffer", who());
+    if (address >> buffer_bits >= regions_.size()) return found("a stray access: {} far outside every buffer", who());
     Region& region = regions_[address >> buffer_bits];
     const auto offset = static_cast<int64_t>(address - region.address);
     const int64_t element = offset / region.element_bytes;
     if (offset < 0 || offset + bytes > region.bytes) {
-      fail("a stray access: {} {} bytes at element {} of '{}', which has {} elements", who(), bytes, element,
-           region.name, region.bytes / region.element_bytes);
+      return found("a stray access: {} {} bytes at element {} of '{}', which has {} elements", who(), bytes, element,
+                   region.name, region.bytes / region.element_bytes);
     }
     if (address % alignment != 0)
-      fail("a misaligned access: {} {} bytes at element {} of '{}'", who(), bytes, element, region.name);
-    if (is_write && region.is_read_only) fail("a stray access: {} to '{}', which it may only read", who(), region.name);
+      return found("a misaligned access: {} {} bytes at element {} of '{}'", who(), bytes, element, region.name);
+    if (is_write && region.is_read_only)
+      return found("a stray access: {} to '{}', which it may only read", who(), region.name);
     if (region.space == Region::Space::thread) return region.memory + thread_ * region.bytes + offset;
 
     const bool is_shared = region.space == Region::Space::shared;
@@ -223,7 +231,7 @@ class Run {
     const Visitor visitor{static_cast<uint16_t>(thread_), phase_, first_phase_};
     for (int i = 0; region.watch && kind != AccessKind::atomic && i < bytes / region.element_bytes; ++i) {
       if (const auto race = region.watch->visit(element + i, visitor, is_write, is_shared))
-        fail("a race: {} element {} of '{}', and {}", who(), element + i, region.name, *race);
+        return found("a race: {} element {} of '{}', and {}", who(), element + i, region.name, *race);
     }
     return region.memory + offset;
   }

@@ -68,9 +68,10 @@ std::optional<std::tuple<double, int, int64_t>> rank_axis(const Formula& sum, co
   if (!is_whole && !ends_in_zeros(factors[0], *a, term) && !ends_in_zeros(factors[1], *b, term)) return {};
   const int64_t extent = term.extent()->range.high;
   // Words that start at every element take as much memory as the wide values would.
+  constexpr double price_of_a_window = 0.25;
   const int windows = (a->is_compact ? 0 : 1) + (b->is_compact ? 0 : 1);
   const double waste = static_cast<double>(round_up(extent, parts)) / static_cast<double>(extent);
-  return std::tuple(waste * (1 + 0.25 * windows), windows, -extent);
+  return std::tuple(waste * (1 + price_of_a_window * windows), windows, -extent);
 }
 
 class DotBuilder {
